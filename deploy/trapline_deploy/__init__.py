@@ -1,0 +1,1 @@
+"""Reserved for fleet deployment, which is not built yet."""

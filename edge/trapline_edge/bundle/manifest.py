@@ -1,0 +1,134 @@
+"""What a bundle's manifest.json holds. docs/bundles.md describes each field."""
+
+from pathlib import PurePosixPath
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, model_validator
+
+from trapline_edge.geometry import Fit
+from trapline_edge.taxonomy import MAX_TAXA, Taxon
+
+FORMAT_VERSION = 1
+INPUT = "image"
+BOXES = "boxes"
+SCORES = "scores"
+
+Precision = Literal["fp32", "fp16", "int8"]
+Target = Literal["cpu", "jetson"]
+
+
+def _inside_bundle(name: str) -> str:
+    path = PurePosixPath(name)
+    if path.is_absolute() or ".." in path.parts or "\\" in name or ":" in name:
+        raise ValueError(f"{name!r} is not a path inside the bundle")
+    return name
+
+
+FileName = Annotated[str, AfterValidator(_inside_bundle)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Credit(_Strict):
+    title: str
+    authors: str
+    licence: str
+
+
+class Comparison(_Strict):
+    """What one precision lost against the float graph, on frames that did not calibrate it."""
+
+    target: Target
+    precision: Precision
+    measure: str
+    loss: float
+    frames: PositiveInt
+
+
+class Graph(_Strict):
+    model: FileName
+    precision: Precision
+    golden: FileName
+
+
+class Graphs(_Strict):
+    cpu: Graph
+    jetson: Graph | None = None
+    master: Graph | None = None
+    """The float graph that the others were exported from, and that training starts from."""
+
+
+class StageFacts(_Strict):
+    """What holds for a stage in whatever form it is exported."""
+
+    architecture: str
+    input_sizes: Annotated[tuple[tuple[PositiveInt, PositiveInt], ...], Field(min_length=1)]
+    threshold: Share
+    licence: str
+    credits: tuple[Credit, ...] = ()
+    comparisons: tuple[Comparison, ...] = ()
+
+
+class LocalizerFacts(StageFacts):
+    fit: Fit
+
+
+class LabelerFacts(StageFacts):
+    threshold: Annotated[float, Field(gt=0.5, le=1)]
+    classes: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)]
+    """The taxon of each score."""
+    margin: Share
+
+
+class Stage(StageFacts):
+    graphs: Graphs
+    ranges: FileName | None = None
+
+    def files(self) -> set[str]:
+        names = {name for _, graph in self.graphs if graph for name in (graph.model, graph.golden)}
+        return names | {self.ranges} if self.ranges else names
+
+
+class LocalizerStage(LocalizerFacts, Stage):
+    pass
+
+
+class LabelerStage(LabelerFacts, Stage):
+    pass
+
+
+class Stages(_Strict):
+    wic: Stage | None = None
+    localizer: LocalizerStage | None = None
+    labeler: LabelerStage | None = None
+
+    def present(self) -> dict[str, Stage]:
+        return {name: stage for name, stage in self if stage}
+
+
+class Manifest(_Strict):
+    format_version: Literal[1] = 1
+    name: str
+    card: FileName
+    stages: Stages
+    taxa: Annotated[tuple[Taxon, ...], Field(min_length=1, max_length=MAX_TAXA)]
+    files: dict[FileName, str]
+    """SHA-256 of every other file."""
+
+    @model_validator(mode="after")
+    def _check_references(self) -> "Manifest":
+        stages = self.stages.present()
+        if not stages:
+            raise ValueError("it has no stage")
+        for name in {self.card}.union(*(stage.files() for stage in stages.values())):
+            if name not in self.files:
+                raise ValueError(f"{name} has no hash under 'files'")
+        for index, taxon in enumerate(self.taxa):
+            if (taxon.parent is None) != (index == 0) or (taxon.parent or 0) >= max(index, 1):
+                raise ValueError(f"taxon {taxon.name!r} must follow its parent, after one root")
+        if self.stages.labeler and max(self.stages.labeler.classes) >= len(self.taxa):
+            raise ValueError("the labeler has a class that is not among the taxa")
+        return self

@@ -1,0 +1,69 @@
+"""The `trapline` command. Subcommands come from entry points and load when they are used."""
+
+import logging
+import os
+import signal
+import sys
+import warnings
+from importlib.metadata import entry_points
+from typing import Any
+
+import click
+
+from trapline_edge.errors import TraplineError
+
+_GROUP = "trapline.commands"
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(entry_points(group=_GROUP).names)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        """Command modules import their heavy libraries only once they run, so help is quick."""
+        entries = entry_points(group=_GROUP, name=cmd_name)
+        return next((entry.load() for entry in entries), None)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except TraplineError as error:
+            raise click.ClickException(" ".join(str(error).split())) from error
+        except BrokenPipeError:
+            raise  # Click ends quietly, as `trapline listen | head` should
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(f"{place}{error.strerror or error}") from error
+        except ModuleNotFoundError as error:
+            entries = entry_points(group=_GROUP, name=ctx.invoked_subcommand)
+            if not (extras := ",".join(extra for entry in entries for extra in entry.extras)):
+                raise
+            raise click.ClickException(
+                f"`trapline {ctx.invoked_subcommand}` needs {error.name}: "
+                f'in Trapline\'s folder, run pip install ".[{extras}]"'
+            ) from error
+
+
+class _Stderr(logging.Handler):
+    """Looks up stderr for each line, because a progress bar replaces it while it runs."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr, flush=True)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="trapline")
+def trapline() -> None:
+    """Camera-trap firmware: finds and labels animals, and reports them in a few dozen bytes."""
+
+
+def main() -> None:
+    # Nothing here multiplies large matrices, and OpenBLAS's idle threads spin at start-up.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    warnings.filterwarnings("ignore", module="PIL")  # a bad file is reported as its failure
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    for package in ("trapline_edge", "trapline_export", "trapline_trainer"):
+        logging.getLogger(package).setLevel(logging.INFO)
+        logging.getLogger(package).addHandler(_Stderr())
+        logging.getLogger(package).propagate = False
+    trapline()

@@ -1,0 +1,18 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+PATH = click.Path(path_type=Path, readable=False)
+"""Unchecked, because Click's own complaints come with a usage text, and ours are one line."""
+
+config = click.option("--config", type=PATH, metavar="FILE", help="Settings in TOML.")
+bundle = click.option("--bundle", type=PATH, metavar="DIR", help="Models. [default: the starter]")
+broker = click.option("--broker", metavar="URL", help="mqtt://HOST:PORT, or mqtts:// for TLS.")
+annotate = click.option(
+    "--annotate",
+    type=PATH,
+    metavar="DIR",
+    help="Write occupied frames with their boxes, and a contact sheet.",
+)

@@ -1,0 +1,1 @@
+"""The board that the camera runs on."""

@@ -1,0 +1,99 @@
+"""How pixels are fitted to a network and boxes are mapped back. Training uses the same code."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, cast
+
+import cv2
+import numpy as np
+
+from trapline_edge.values import Box, Floats, Pixels
+
+Size = tuple[int, int]
+"""Width, height."""
+Fit = Literal["letterbox", "stretch"]
+
+PAD_GREY = 114
+
+
+def size_of(pixels: Pixels) -> Size:
+    return pixels.shape[1], pixels.shape[0]
+
+
+def resize(pixels: Pixels, size: Size) -> Pixels:
+    # Halving first is as free of aliasing as area sampling, at a fraction of its cost.
+    while pixels.shape[1] >= 2 * size[0] and pixels.shape[0] >= 2 * size[1]:
+        even = pixels[: pixels.shape[0] // 2 * 2, : pixels.shape[1] // 2 * 2]
+        pixels = cast(Pixels, cv2.resize(even, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA))
+    return cast(Pixels, cv2.resize(pixels, size, interpolation=cv2.INTER_LINEAR))
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where a frame lies in a network's input: `content` fills the top left of `canvas`."""
+
+    canvas: Size
+    content: Size
+
+    @classmethod
+    def choose(cls, frame: Size, canvases: Sequence[Size], fit: Fit) -> "Placement":
+        """The canvas nearest to the frame's shape, so that little work is spent on padding."""
+        shape = frame[0] / frame[1]
+        canvas = min(canvases, key=lambda size: abs(math.log(size[0] / size[1] / shape)))
+        if fit == "stretch":
+            return cls(canvas, canvas)
+        scale = min(canvas[0] / frame[0], canvas[1] / frame[1])
+        return cls(canvas, (max(1, round(frame[0] * scale)), max(1, round(frame[1] * scale))))
+
+    def apply(self, pixels: Pixels) -> Pixels:
+        content = resize(pixels, self.content)
+        right, bottom = self.canvas[0] - self.content[0], self.canvas[1] - self.content[1]
+        padded = cv2.copyMakeBorder(
+            content, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=(PAD_GREY,) * 3
+        )
+        return cast(Pixels, padded)
+
+    def to_frame(self, corners: Floats) -> Floats:
+        """Corners in canvas pixels, as shares of the frame."""
+        return np.clip(corners / np.array(self.content * 2, np.float32), 0, 1)
+
+
+def crop(pixels: Pixels, box: Box, margin: float, size: Size) -> Pixels:
+    """The box and a margin around it, cut at the frame's edge and stretched to `size`."""
+    width, height = size_of(pixels)
+    columns = _span(box.x, box.width, margin, width)
+    return resize(pixels[_span(box.y, box.height, margin, height), columns], size)
+
+
+def _span(start: float, length: float, margin: float, extent: int) -> slice:
+    first = min(max(math.floor((start - margin * length) * extent), 0), extent - 1)
+    return slice(first, max(math.ceil((start + (1 + margin) * length) * extent), first + 1))
+
+
+def to_corners(boxes: Sequence[Box]) -> Floats:
+    rows = [(box.x, box.y, box.x + box.width, box.y + box.height) for box in boxes]
+    return np.array(rows, np.float32).reshape(-1, 4)
+
+
+def to_box(corners: Floats) -> Box:
+    left, top, right, bottom = corners.tolist()
+    return Box(left, top, right - left, bottom - top)
+
+
+def areas(corners: Floats) -> Floats:
+    return (corners[:, 2] - corners[:, 0]) * (corners[:, 3] - corners[:, 1])
+
+
+def intersections(first: Floats, second: Floats) -> Floats:
+    """The area shared by each of `first` (rows) with each of `second` (columns)."""
+    near = np.maximum(first[:, None, :2], second[None, :, :2])
+    far = np.minimum(first[:, None, 2:], second[None, :, 2:])
+    shared: Floats = np.maximum(far - near, 0).prod(axis=2)
+    return shared
+
+
+def overlaps(first: Floats, second: Floats) -> Floats:
+    """Intersection over union, laid out as `intersections`."""
+    shared = intersections(first, second)
+    return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, np.float32(1e-12))

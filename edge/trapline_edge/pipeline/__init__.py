@@ -1,0 +1,1 @@
+"""The stages, and tracking across a burst into an event."""

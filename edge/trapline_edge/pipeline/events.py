@@ -1,0 +1,37 @@
+"""A burst's detections, summed up as one event."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from trapline_edge.pipeline.bursts import seconds_between
+from trapline_edge.values import Detection, Event, Finding, Frame, Kind, Sighting
+
+_URGENCY = (Kind.PERSON, Kind.VEHICLE, Kind.ANIMAL)
+
+
+def summarise(burst: Sequence[tuple[Frame, Finding]], bundle: str) -> Event | None:
+    occupied = [(frame, finding) for frame, finding in burst if finding.detections]
+    if not occupied:
+        return None
+    groups: dict[tuple[Kind, int], dict[str, list[Detection]]] = defaultdict(dict)
+    for frame, finding in occupied:
+        for detection in finding.detections:
+            groups[detection.kind, detection.taxon].setdefault(frame.key, []).append(detection)
+    sightings = [_sighting(list(frames.values())) for frames in groups.values()]
+    sightings.sort(key=lambda sighting: (_URGENCY.index(sighting.kind), -sighting.confidence))
+    first, last = occupied[0][0].time, occupied[-1][0].time
+    duration = seconds_between(first, last) if first and last else 0
+    return Event(first, duration, len(occupied), bundle, tuple(sightings))
+
+
+def _sighting(frames: Sequence[Sequence[Detection]]) -> Sighting:
+    fullest = max(frames, key=lambda frame: (len(frame), sum(each.confidence for each in frame)))
+    every = [detection for frame in frames for detection in frame]
+    return Sighting(
+        kind=fullest[0].kind,
+        taxon=fullest[0].taxon,
+        count=len(fullest),
+        confidence=max(detection.confidence for detection in every),
+        taxon_confidence=max(detection.taxon_confidence for detection in every),
+        boxes=tuple(detection.box for detection in fullest),
+    )

@@ -1,0 +1,74 @@
+"""The loop: frames → bursts → stages → tracks → events → journal."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
+from functools import partial
+
+from trapline_edge.capture.folder import Card, read_cameras
+from trapline_edge.config import DetectionSettings
+from trapline_edge.pipeline.bursts import group_bursts
+from trapline_edge.pipeline.events import summarise
+from trapline_edge.pipeline.examiner import Examiner, Look
+from trapline_edge.pipeline.tracking import follow
+from trapline_edge.telemetry.journal import Journal
+from trapline_edge.values import Burst, Failure, Finding, Frame
+
+
+def read_card(
+    card: Card, examiner: Examiner, journal: Journal, settings: DetectionSettings
+) -> Generator[Burst | Failure, None, None]:
+    """Every picture of the card, once, as part of a journalled burst or as a failure."""
+    yield from card.unreadable_folders
+    journal.learn_names(examiner.bundle.id, examiner.bundle.manifest.taxa)
+    with closing(_Workers(settings.workers)) as workers:
+        for frames, failures in read_cameras(card):
+            yield from failures
+            earlier, fresh = journal.recall(frames)
+            yield from earlier
+            for looks in group_bursts(workers.map(examiner.look, fresh), settings.burst_gap):
+                if isinstance(looks, Failure):
+                    yield looks
+                    continue
+                looks = _look_again(looks, examiner, workers)
+                tracked = follow([look.candidates for look in looks], examiner.roll_up)
+                findings = [
+                    (look.frame, Finding(detections, look.faint))
+                    for look, detections in zip(looks, tracked, strict=True)
+                ]
+                event = summarise(findings, examiner.bundle.id)
+                yield journal.commit(findings, event, examiner.bundle.id, examiner.signature)
+
+
+class _Workers:
+    """Threads that each decode and examine whole frames, so decoding overlaps inference."""
+
+    def __init__(self, count: int) -> None:
+        self._pool = ThreadPoolExecutor(count, "examine")
+        self._lead = 4 * count
+
+    def map(
+        self, work: Callable[[Frame], Look | Failure], frames: Iterable[Frame]
+    ) -> Generator[Look | Failure, None, None]:
+        """In order, and only a little ahead of the caller."""
+        pending: deque[Future[Look | Failure]] = deque()
+        for frame in frames:
+            pending.append(self._pool.submit(work, frame))
+            if len(pending) > self._lead:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+
+    def close(self) -> None:
+        self._pool.shutdown(cancel_futures=True)
+
+
+def _look_again(looks: Sequence[Look], examiner: Examiner, workers: _Workers) -> list[Look]:
+    """Where a burst holds something, the gate's word on its other frames is not enough."""
+    if not any(look.candidates for look in looks):
+        return list(looks)
+    gated = [look.frame for look in looks if look.gated]
+    again = workers.map(partial(examiner.look, gate=False), gated)
+    better = {look.frame.key: look for look in again if isinstance(look, Look)}
+    return [better.get(look.frame.key, look) for look in looks]

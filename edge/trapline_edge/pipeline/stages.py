@@ -1,0 +1,69 @@
+"""One decoder for each kind of stage, whoever made the model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from trapline_edge.bundle.manifest import BOXES, SCORES
+from trapline_edge.geometry import Fit, Placement, Size, crop, size_of, to_box
+from trapline_edge.pipeline.suppression import suppress
+from trapline_edge.runtime.runner import Runner
+from trapline_edge.values import Box, Detection, Floats, Kind, Pixels
+
+MAX_CROPS = 8
+"""The most crops in one call, which bounds the memory that a herd takes."""
+
+
+@dataclass(frozen=True)
+class Wic:
+    runner: Runner
+    sizes: Sequence[Size]
+
+    def place(self, frame: Size) -> Placement:
+        return Placement.choose(frame, self.sizes, "stretch")
+
+    def score(self, pixels: Pixels) -> float:
+        """How likely it is that the frame holds anything."""
+        images = self.place(size_of(pixels)).apply(pixels)[None]
+        return float(self.runner.run(images)[SCORES].max())
+
+
+@dataclass(frozen=True)
+class Localizer:
+    runner: Runner
+    sizes: Sequence[Size]
+    fit: Fit
+
+    def place(self, frame: Size) -> Placement:
+        return Placement.choose(frame, self.sizes, self.fit)
+
+    def find(self, pixels: Pixels, cut: float) -> list[Detection]:
+        placement = self.place(size_of(pixels))
+        outputs = self.runner.run(placement.apply(pixels)[None])
+        return decode_detections(placement.to_frame(outputs[BOXES][0]), outputs[SCORES][0], cut)
+
+
+@dataclass(frozen=True)
+class CropStage:
+    """Maps each box to a vector."""
+
+    runner: Runner
+    size: Size
+    margin: float
+
+    def describe(self, pixels: Pixels, boxes: Sequence[Box]) -> list[Floats]:
+        vectors: list[Floats] = []
+        for start in range(0, len(boxes), MAX_CROPS):
+            batch = boxes[start : start + MAX_CROPS]
+            crops = np.stack([crop(pixels, box, self.margin, self.size) for box in batch])
+            vectors.extend(self.runner.run(crops)[SCORES])
+        return vectors
+
+
+def decode_detections(corners: Floats, scores: Floats, cut: float) -> list[Detection]:
+    """From candidates (corners as shares of the frame, a score per kind), surest first."""
+    return [
+        Detection(Kind(int(row.argmax()) + 1), float(row.max()), to_box(box))
+        for box, row in zip(*suppress(corners, scores, cut), strict=True)
+    ]

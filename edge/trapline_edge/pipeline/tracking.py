@@ -1,0 +1,84 @@
+"""Following each animal through a burst, so that all its frames agree on what it is."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from trapline_edge.geometry import overlaps, to_corners
+from trapline_edge.pipeline.examiner import Candidate
+from trapline_edge.taxonomy import RollUp
+from trapline_edge.values import UNNAMED, Detection, Floats, Kind
+
+_SAME_PLACE = 0.5
+
+
+class _Track:
+    def __init__(self, candidate: Candidate, roll_up: RollUp) -> None:
+        self._roll_up = roll_up
+        self._kind_votes: dict[Kind, float] = defaultdict(float)
+        self._beliefs: Floats | None = None
+        self.add(candidate)
+
+    def add(self, candidate: Candidate) -> None:
+        detection = candidate.detection
+        self.box = detection.box
+        self._kind_votes[detection.kind] += detection.confidence
+        self.kind = max(self._kind_votes, key=self._kind_votes.__getitem__)
+        if candidate.beliefs is not None:
+            vote = candidate.beliefs * np.float32(detection.confidence)
+            self._beliefs = vote if self._beliefs is None else self._beliefs + vote
+        self.taxon, self.taxon_confidence = UNNAMED, 0.0
+        if self.kind is Kind.ANIMAL and self._beliefs is not None:
+            mean = self._beliefs / np.float32(self._kind_votes[Kind.ANIMAL])
+            self.taxon, self.taxon_confidence = self._roll_up.name(mean)
+
+    def verdict(self, detection: Detection) -> Detection:
+        return replace(
+            detection, kind=self.kind, taxon=self.taxon, taxon_confidence=self.taxon_confidence
+        )
+
+
+def follow(frames: Sequence[Sequence[Candidate]], roll_up: RollUp) -> list[tuple[Detection, ...]]:
+    """Each frame's detections, with the kind and name that their track voted for.
+
+    At a frame a second an animal can be anywhere, so distance only ranks the matches. A new track
+    starts when there are more animals than tracks, or one looks like something else.
+    """
+    tracks: list[_Track] = []
+    members = []
+    for candidates in frames:
+        owners = [_Track(candidate, roll_up) for candidate in candidates]
+        matches = _match(tracks, owners, roll_up)
+        for index, candidate in enumerate(candidates):
+            if index in matches:
+                owners[index] = matches[index]
+                owners[index].add(candidate)
+            else:
+                tracks.append(owners[index])
+        members.append(list(zip(owners, candidates, strict=True)))
+    return [tuple(track.verdict(each.detection) for track, each in frame) for frame in members]
+
+
+def _match(tracks: list[_Track], arrivals: list[_Track], roll_up: RollUp) -> dict[int, _Track]:
+    """The earlier track that each arrival continues, nearest pairs first."""
+    if not tracks or not arrivals:
+        return {}
+    old, new = (to_corners([track.box for track in side]) for side in (tracks, arrivals))
+    same_place = overlaps(old, new) >= _SAME_PLACE
+    distances = np.abs(old[:, None] - new).sum(axis=2)
+    matches: dict[int, _Track] = {}
+    taken = set()
+    for pair in np.argsort(distances, axis=None, kind="stable").tolist():
+        row, column = divmod(pair, len(arrivals))
+        if row in taken or column in matches:
+            continue
+        track, arrival = tracks[row], arrivals[column]
+        alike = track.kind is arrival.kind and roll_up.compatible(track.taxon, arrival.taxon)
+        if alike or same_place[row, column]:
+            matches[column] = track
+            taken.add(row)
+            if len(matches) == min(len(tracks), len(arrivals)):
+                break
+    return matches

@@ -1,0 +1,107 @@
+"""The closing summary of a run."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rich.filesize import decimal
+
+from trapline_edge.reports.wording import counted, printable, subject
+from trapline_edge.telemetry.documents import LookUp
+from trapline_edge.telemetry.uplink import Traffic
+from trapline_edge.values import Burst, Failure
+
+_FAILURES_SHOWN = 10
+_SUBJECTS_SHOWN = 8
+
+
+@dataclass
+class Summary:
+    frames: int = 0
+    """Every picture in the source, read or not."""
+    empties: int = 0
+    events: int = 0
+    """Made by this run."""
+    earlier_events: int = 0
+    resumed: int = 0
+    """Frames that an earlier run read."""
+    judged_otherwise: int = 0
+    """Resumed frames that another bundle or threshold judged."""
+    picture_bytes: int = 0
+    """Of the frames that this run read."""
+    failures: list[Failure] = field(default_factory=list)
+    subjects: Counter[str] = field(default_factory=Counter)
+    passed_over: Counter[str] = field(default_factory=Counter)
+    seconds: float = 0.0
+    traffic: Traffic | None = None
+    """None without a broker."""
+    waiting: int = 0
+    state: Path | None = None
+
+    def add(self, result: Burst | Failure, signature: str, look_up: LookUp) -> None:
+        if isinstance(result, Failure):
+            self.frames += 1
+            self.failures.append(result)
+            return
+        self.frames += len(result.findings)
+        self.empties += sum(not finding.detections for _, finding in result.findings)
+        if result.resumed:
+            self.resumed += len(result.findings)
+            self.judged_otherwise += len(result.findings) * (result.signature != signature)
+            self.earlier_events += result.event is not None
+            return
+        self.picture_bytes += sum(frame.byte_count for frame, _ in result.findings)
+        if result.event:
+            self.events += 1
+            self.subjects.update(
+                subject(each.kind, look_up(result.bundle, each.taxon))
+                for each in result.event.sightings
+            )
+
+    def lines(self) -> list[str]:
+        rows = [
+            ("Frames", self._frames()),
+            ("Empties", f"{self.empties:,}"),
+            ("Events", self._events()),
+            ("Failures", f"{len(self.failures):,}"),
+            *(("", f"{each.file}: {each.cause}") for each in self.failures[:_FAILURES_SHOWN]),
+        ]
+        if len(self.failures) > _FAILURES_SHOWN:
+            rows.append(
+                ("", f"and {len(self.failures) - _FAILURES_SHOWN:,} more, listed by --output")
+            )
+        if self.passed_over:
+            kinds = ", ".join(
+                f"{n:,} {end or 'other'}" for end, n in self.passed_over.most_common(6)
+            )
+            rows.append(("Not read", f"files that are not pictures: {kinds}"))
+        rows.append(("Sent", self._sent()))
+        if self.waiting and self.state:
+            cause = self.traffic and self.traffic.trouble
+            why = f" ({cause})" if cause else ""
+            waiting = f"{counted(self.waiting, 'event')}{why}"
+            rows.append(("Waiting", f"{waiting}, kept in {self.state} for the next run"))
+        if self.judged_otherwise:
+            stale = f"{counted(self.judged_otherwise, 'frame')} kept the results"
+            rows.append(
+                ("Note", f"{stale} of another bundle or threshold; a new --state redoes them")
+            )
+        return [printable(f"{title:<9} {text}") for title, text in rows]
+
+    def _frames(self) -> str:
+        text = f"{self.frames:,} in {self.seconds:.1f} s"
+        return f"{text}, {self.resumed:,} of them read by an earlier run" if self.resumed else text
+
+    def _events(self) -> str:
+        shown = self.subjects.most_common(_SUBJECTS_SHOWN)
+        names = [f"{count:,} {name}" for name, count in shown]
+        names += ["…"] * (len(self.subjects) > len(shown))
+        text = f"{self.events:,} ({', '.join(names)})" if names else "0"
+        return f"{text} new, {self.earlier_events:,} earlier" if self.earlier_events else text
+
+    def _sent(self) -> str:
+        pictures = f"against {decimal(self.picture_bytes)} of JPEG"
+        if not self.traffic:
+            return f"0 bytes (no --broker), {pictures}"
+        events = f"{self.traffic.event_bytes:,} in {counted(self.traffic.events, 'event')}"
+        return f"{counted(self.traffic.payload_bytes, 'byte')} ({events}), {pictures}"

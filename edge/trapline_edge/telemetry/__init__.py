@@ -1,0 +1,1 @@
+"""The wire format, the journal and the MQTT uplink."""

@@ -1,0 +1,110 @@
+"""Events and alerts as JSON: what `listen` prints, and the optional JSON payload."""
+
+from collections.abc import Callable
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, Field, PositiveInt, ValidationError
+
+from trapline_edge.errors import explain
+from trapline_edge.taxonomy import Name
+from trapline_edge.telemetry.fields import WireError
+from trapline_edge.telemetry.messages import Alert, Report, event_id
+from trapline_edge.values import Sighting
+
+LookUp = Callable[[str, int], Name | None]
+"""The name of a bundle's taxon, or None for an unnamed animal or a name that is not known."""
+
+_Share = Annotated[float, Field(ge=0, le=1)]
+_Box = Annotated[list[_Share], Field(min_length=4, max_length=4)]
+
+
+class _Subject(BaseModel):
+    kind: str
+    species: str | None
+    count: PositiveInt
+    confidence: _Share
+
+
+class SightingDocument(_Subject):
+    taxon: int
+    scientific_name: str | None
+    rank: str | None
+    species_confidence: _Share | None
+    boxes: list[_Box]
+
+
+class EventDocument(_Subject):
+    """The most urgent sighting is repeated at the top, where a template can reach it."""
+
+    box: _Box | None
+    event_id: str
+    device: str
+    time: datetime | None
+    duration: int
+    frames: PositiveInt
+    bundle: str
+    sightings: Annotated[list[SightingDocument], Field(min_length=1)]
+    format_version: Literal[1]
+
+
+class AlertDocument(_Subject):
+    alert_for: int
+    device: str
+    time: datetime | None
+    taxon: int
+
+
+def describe_event(device: str, report: Report, look_up: LookUp) -> EventDocument:
+    event = report.event
+    sightings = [_describe(each, look_up(event.bundle, each.taxon)) for each in event.sightings]
+    lead = sightings[0]
+    return EventDocument(
+        kind=lead.kind,
+        species=lead.species,
+        count=lead.count,
+        confidence=lead.confidence,
+        box=lead.boxes[0] if lead.boxes else None,
+        event_id=event_id(device, report.epoch, report.sequence),
+        device=device,
+        time=event.time,
+        duration=event.duration,
+        frames=event.frames,
+        bundle=event.bundle,
+        sightings=sightings,
+        format_version=1,
+    )
+
+
+def describe_alert(device: str, alert: Alert, name: Name | None) -> AlertDocument:
+    return AlertDocument(
+        kind=alert.kind.word,
+        species=name and name.name,
+        count=alert.count,
+        confidence=round(alert.confidence, 2),
+        alert_for=alert.sequence,
+        device=device,
+        time=alert.time,
+        taxon=alert.taxon,
+    )
+
+
+def parse_event(payload: bytes) -> EventDocument:
+    try:
+        return EventDocument.model_validate_json(payload)
+    except ValidationError as error:
+        raise WireError(f"it is not an event in JSON: {explain(error)}") from error
+
+
+def _describe(sighting: Sighting, name: Name | None) -> SightingDocument:
+    return SightingDocument(
+        kind=sighting.kind.word,
+        species=name and name.name,
+        count=sighting.count,
+        confidence=round(sighting.confidence, 2),
+        taxon=sighting.taxon,
+        scientific_name=(name and name.scientific_name) or None,
+        rank=name and name.rank,
+        species_confidence=round(sighting.taxon_confidence, 2) if sighting.taxon else None,
+        boxes=[box.rounded(3) for box in sighting.boxes],
+    )

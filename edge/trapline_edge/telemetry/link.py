@@ -1,0 +1,209 @@
+"""A connection to a broker that is made again whenever it drops."""
+
+import queue
+import random
+import socket
+import ssl
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from paho.mqtt.client import Client, MQTTv5, MQTTv311
+from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.reasoncodes import ReasonCode
+
+from trapline_edge.config import BrokerSettings
+from trapline_edge.errors import TraplineError
+from trapline_edge.telemetry.address import parse_address
+
+_PROTOCOLS = {"auto": [MQTTv5, MQTTv311], "5": [MQTTv5], "3.1.1": [MQTTv311]}
+_CONNECT_TIMEOUT = 10.0
+_KEEPALIVE = 60
+_FIRST_DELAY, _LONGEST_DELAY = 1.0, 120.0
+
+
+class LinkDownError(Exception):
+    """The connection ended or was refused. The message is the cause."""
+
+
+@dataclass(frozen=True)
+class Accepted:
+    """The broker's answer to a login or a subscription."""
+
+    refusal: str | None
+
+
+@dataclass(frozen=True)
+class Published:
+    ticket: int
+    refusal: str | None
+
+
+@dataclass(frozen=True)
+class Received:
+    topic: str
+    payload: bytes
+
+
+Notice = Accepted | Published | Received
+
+
+class Session:
+    """One connection. It is never reused, so paho's memory holds nothing that the journal does."""
+
+    def __init__(self, protocol: MQTTProtocolVersion, client_id: str) -> None:
+        self._inbox: queue.SimpleQueue[Notice | LinkDownError | None] = queue.SimpleQueue()
+        self.client = client = Client(
+            CallbackAPIVersion.VERSION2, client_id, protocol=protocol, reconnect_on_failure=False
+        )
+        client.connect_timeout = _CONNECT_TIMEOUT
+        put = self._inbox.put
+        client.on_connect = lambda _c, _u, _f, reason, _p: put(Accepted(_refusal(reason)))
+        client.on_subscribe = lambda _c, _u, _m, reasons, _p: put(Accepted(_refusal(*reasons)))
+        # A refusal by the broker's access rules is reported here and nowhere else.
+        client.on_publish = lambda _c, _u, mid, reason, _p: put(Published(mid, _refusal(reason)))
+        client.on_message = lambda _c, _u, message: put(Received(message.topic, message.payload))
+        client.on_disconnect = lambda *_: self.end("the connection was closed")
+
+    def publish(self, topic: str, payload: bytes, retain: bool = False) -> int:
+        """Returns the ticket that its acknowledgement will carry."""
+        return self.client.publish(topic, payload, qos=1, retain=retain).mid
+
+    def subscribe(self, *topics: str) -> None:
+        self.client.subscribe([(topic, 1) for topic in topics])
+
+    def wait(self, timeout: float | None) -> Notice | None:
+        """The next thing to happen, or None after a nudge or the timeout."""
+        try:
+            notice = self._inbox.get(timeout=timeout)
+        except queue.Empty:
+            return None
+        if isinstance(notice, LinkDownError):
+            raise notice
+        return notice
+
+    def nudge(self) -> None:
+        self._inbox.put(None)
+
+    def end(self, cause: str) -> None:
+        self._inbox.put(LinkDownError(cause))
+
+    def close(self) -> None:
+        self.client.disconnect()
+        self.client.loop_stop()
+
+    def drop(self) -> None:
+        """Without a goodbye, so that the broker publishes the will."""
+        if isinstance(connection := self.client.socket(), socket.socket):
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+        self.client.loop_stop()
+
+
+class Link:
+    def __init__(
+        self, settings: BrokerSettings, client_id: str, will: tuple[str, bytes] | None = None
+    ) -> None:
+        self._settings, self._client_id, self._will = settings, client_id, will
+        self._address = parse_address(settings.url or "")
+        self._protocols = list(_PROTOCOLS[settings.protocol])
+        self._password, self._tls = _read_secrets(settings, self._address.tls)
+        self._session: Session | None = None
+        self._hurry = threading.Event()
+        self._stopped = False
+
+    def run(self, serve: Callable[[Session], None], on_down: Callable[[str], bool]) -> None:
+        """Call `serve` on each connection until it returns, or until `on_down` returns False."""
+        delay = _FIRST_DELAY
+        while not self._stopped:
+            self._hurry.clear()
+            began = time.monotonic()
+            try:
+                session = self._connect()
+                try:
+                    serve(session)
+                except BaseException:
+                    session.drop()
+                    raise
+                return session.close()
+            except LinkDownError as error:
+                if self._stopped or not on_down(str(error)):
+                    return None
+            if time.monotonic() - began > _LONGEST_DELAY:
+                delay = _FIRST_DELAY
+            # Jitter, so that a fleet does not return to a restarted broker all at once.
+            self._hurry.wait(delay * random.uniform(0.5, 1))
+            delay = min(2 * delay, _LONGEST_DELAY)
+        return None
+
+    def nudge(self, reconnect: bool = False) -> None:
+        """Wake `serve`, and with `reconnect` cut a back-off short."""
+        if session := self._session:
+            session.nudge()
+        if reconnect:
+            self._hurry.set()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._hurry.set()
+        if session := self._session:
+            session.end("stopped")
+
+    def _connect(self) -> Session:
+        """An older broker may refuse MQTT 5, hang up or say nothing, so any failure tries 3.1.1."""
+        failures = []
+        for protocol in self._protocols:
+            session = self._dial(protocol)
+            try:
+                deadline = time.monotonic() + _CONNECT_TIMEOUT / len(self._protocols)
+                while not self._stopped and (left := deadline - time.monotonic()) > 0:
+                    match session.wait(left):
+                        case Accepted(refusal=None):
+                            return session
+                        case Accepted(refusal):
+                            raise LinkDownError(f"the broker refused the login: {refusal}")
+                raise LinkDownError("the broker did not answer")
+            except LinkDownError as error:
+                failures.append(error)
+                session.drop()
+                if self._stopped:
+                    break
+        raise failures[-1]
+
+    def _dial(self, protocol: MQTTProtocolVersion) -> Session:
+        self._session = session = Session(protocol, self._client_id)
+        client = session.client
+        if self._settings.username:
+            client.username_pw_set(self._settings.username, self._password)
+        if self._tls:
+            client.tls_set_context(self._tls)
+        if self._will:
+            client.will_set(*self._will, qos=1, retain=True)
+        try:
+            client.connect(self._address.host, self._address.port, _KEEPALIVE)
+        except OSError as error:
+            raise LinkDownError(error.strerror or str(error)) from error
+        client.loop_start()
+        return session
+
+
+def _refusal(*reasons: ReasonCode) -> str | None:
+    return next((str(reason).lower() for reason in reasons if reason.is_failure), None)
+
+
+def _read_secrets(settings: BrokerSettings, tls: bool) -> tuple[str | None, ssl.SSLContext | None]:
+    """At start-up, where a wrong path is an error and not an outage."""
+    if settings.ca_file and not tls:
+        raise TraplineError("broker.ca_file is set, so broker.url must begin with mqtts://")
+    if settings.password_file and not settings.username:
+        raise TraplineError("broker.password_file is set, so broker.username is needed too")
+    file = settings.password_file
+    try:
+        password = file.read_text("utf-8-sig").rstrip("\r\n") if file else None
+        file = settings.ca_file
+        return password, ssl.create_default_context(cafile=file) if tls else None
+    except (OSError, UnicodeDecodeError) as error:
+        cause = getattr(error, "strerror", "it is not UTF-8 text")
+        raise TraplineError(f"cannot read {file}: {cause}") from error

@@ -1,0 +1,130 @@
+"""Decodes what cameras send. It stores nothing, so it never answers as a station would."""
+
+import logging
+import secrets
+import threading
+from collections.abc import Callable
+
+from trapline_edge.config import BrokerSettings
+from trapline_edge.errors import TraplineError
+from trapline_edge.taxonomy import Name
+from trapline_edge.telemetry import topics, wire
+from trapline_edge.telemetry.documents import (
+    AlertDocument,
+    EventDocument,
+    describe_alert,
+    describe_event,
+    parse_event,
+)
+from trapline_edge.telemetry.fields import WireError
+from trapline_edge.telemetry.link import Accepted, Link, LinkDownError, Received, Session
+from trapline_edge.telemetry.messages import Alert, Naming, Report
+from trapline_edge.values import UNNAMED
+
+_log = logging.getLogger(__name__)
+
+Document = EventDocument | AlertDocument
+
+_REMEMBERED_EVENTS = 100_000
+
+
+class Decoder:
+    """Learns each device's names as they arrive, and drops events that it has seen."""
+
+    def __init__(self) -> None:
+        self._names: dict[tuple[str, int], dict[str, Name]] = {}
+        self._seen: dict[str, None] = {}
+
+    def decode(self, topic: str, payload: bytes) -> Document | None:
+        device = topics.device_of(topic)
+        if payload.startswith(b"{") and len(payload) <= wire.MAX_PAYLOAD:
+            document = parse_event(payload)
+            if document.device != device or not document.event_id.startswith(f"{device}-"):
+                raise WireError(f"it claims to come from {document.device!r}")
+            return self._if_new(document)
+        match message := wire.decode(payload):
+            case Naming(bundle, taxon, name):
+                self._names.setdefault((device, taxon), {})[bundle] = name
+                return None
+            case Report():
+                return self._if_new(
+                    describe_event(device, message, lambda *key: self._name(device, *key))
+                )
+            case Alert():
+                name_found = self._name(device, message.bundle_prefix, message.taxon)
+                return describe_alert(device, message, name_found)
+        raise WireError(f"a {type(message).__name__.lower()} does not belong on this topic")
+
+    def _name(self, device: str, bundle_prefix: str, taxon: int) -> Name | None:
+        if taxon == UNNAMED:
+            return None
+        known = self._names.get((device, taxon), {})
+        names = {name for bundle, name in known.items() if bundle.startswith(bundle_prefix)}
+        if len(names) == 1:
+            return names.pop()
+        _log.warning("%r has sent no name for taxon %d of bundle %s.", device, taxon, bundle_prefix)
+        return None
+
+    def _if_new(self, document: EventDocument) -> EventDocument | None:
+        if document.event_id in self._seen:
+            return None
+        self._seen[document.event_id] = None
+        if len(self._seen) > _REMEMBERED_EVENTS:
+            del self._seen[next(iter(self._seen))]
+        return document
+
+
+class Listener:
+    def __init__(
+        self,
+        settings: BrokerSettings,
+        on_document: Callable[[Document], None],
+        device: str = "+",
+        alerts: bool = False,
+    ) -> None:
+        self.ready = threading.Event()
+        """Set once the broker has confirmed the subscription."""
+        self._url, self._on_document = settings.url, on_document
+        self._link = Link(settings, f"trapline-listen-{secrets.token_hex(3)}")
+        self._decoder = Decoder()
+        # Names first: they are retained, and arrive in the order of subscription.
+        self._topics = [topics.name(device, "+", "+"), topics.events(device)]
+        self._topics += [topics.alerts(device)] if alerts else []
+        self._trouble: str | None = None
+
+    def run(self) -> None:
+        """Until `stop`. The broker must be there at first; later outages are waited out."""
+        self._link.run(self._serve, self._note_outage)
+
+    def stop(self) -> None:
+        self._link.stop()
+
+    def _note_outage(self, cause: str) -> bool:
+        if not self.ready.is_set():
+            raise TraplineError(f"cannot listen to {self._url}: {cause}")
+        if cause != self._trouble:
+            _log.warning("No link to %s (%s). Trying again.", self._url, cause)
+        self._trouble = cause
+        return True
+
+    def _serve(self, session: Session) -> None:
+        session.subscribe(*self._topics)
+        while True:
+            notice = session.wait(None)
+            if isinstance(notice, Accepted):
+                if notice.refusal:
+                    raise LinkDownError(f"the broker refused the subscription: {notice.refusal}")
+                _log.info("Listening to %s.", self._url)
+                self._trouble = None
+                self.ready.set()
+            elif isinstance(notice, Received):
+                self._receive(notice)
+
+    def _receive(self, received: Received) -> None:
+        try:
+            document = self._decoder.decode(received.topic, received.payload)
+        except WireError as error:
+            _log.warning("Ignored a malformed message on %r: %s.", received.topic, error)
+        else:
+            if document:
+                self._on_document(document)

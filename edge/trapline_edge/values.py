@@ -1,0 +1,130 @@
+"""The frozen values that pass between stages."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from enum import IntEnum
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Pixels = NDArray[np.uint8]
+"""Height × width × RGB."""
+Floats = NDArray[np.float32]
+
+UNNAMED = 0
+"""The root of every taxonomy: an animal that was not named. People and vehicles carry it too."""
+
+
+class Kind(IntEnum):
+    """Numbered as MegaDetector's categories."""
+
+    ANIMAL = 1
+    PERSON = 2
+    VEHICLE = 3
+
+    @property
+    def word(self) -> str:
+        return self.name.lower()
+
+
+class Box(NamedTuple):
+    """Shares of the upright frame, from its top left corner."""
+
+    x: float
+    y: float
+    width: float
+    height: float
+
+    def rounded(self, digits: int) -> list[float]:
+        """Rounded by its corners, so that it stays inside the frame."""
+        x, y = round(self.x, digits), round(self.y, digits)
+        right, bottom = round(self.x + self.width, digits), round(self.y + self.height, digits)
+        return [x, y, round(right - x, digits), round(bottom - y, digits)]
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A picture file whose header has been read."""
+
+    path: Path
+    file: str
+    """Its name in reports: relative to the source, with forward slashes."""
+    key: str
+    """Stands for its content, wherever the card is mounted and whatever the file is called."""
+    byte_count: int
+    size: tuple[int, int]
+    """Width and height, upright."""
+    orientation: int = 1
+    time: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    """A file that could not be read. It is never an empty."""
+
+    file: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class Detection:
+    kind: Kind
+    confidence: float
+    box: Box
+    taxon: int = UNNAMED
+    """An index into the bundle's taxa."""
+    taxon_confidence: float = 0.0
+
+
+@dataclass(frozen=True)
+class Finding:
+    """What is reported of one frame."""
+
+    detections: tuple[Detection, ...]
+    faint: tuple[Detection, ...] = ()
+    """Boxes under the camera's cut, listed for evaluation and part of no event."""
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """All of one species, or all people, or all vehicles, in a burst."""
+
+    kind: Kind
+    taxon: int
+    count: int
+    """The most in any one frame."""
+    confidence: float
+    taxon_confidence: float
+    boxes: tuple[Box, ...]
+    """From that frame, surest first. The wire may carry fewer than `count`."""
+
+
+@dataclass(frozen=True)
+class Event:
+    """What one burst showed."""
+
+    time: datetime | None
+    """By the camera's own clock: naive when its zone is unknown, None when no time was recorded."""
+    duration: int
+    """Seconds from the first occupied frame to the last."""
+    frames: int
+    """How many frames were occupied."""
+    bundle: str
+    sightings: tuple[Sighting, ...]
+    """Most urgent first."""
+
+
+@dataclass(frozen=True)
+class Burst:
+    """Frames that the journal holds, and the event that they made, if any."""
+
+    findings: tuple[tuple[Frame, Finding], ...]
+    bundle: str
+    signature: str
+    """Stands for the bundle and settings that judged the frames."""
+    event: Event | None
+    event_id: str | None
+    resumed: bool = False
+    """Whether an earlier run did the work."""
