@@ -1,0 +1,1 @@
+"""The receiving side: the embedded broker and the demo."""
