@@ -35,7 +35,7 @@ class _Commands(click.Group):
             place = f"{error.filename}: " if error.filename else ""
             raise click.ClickException(f"{place}{error.strerror or error}") from error
         except ModuleNotFoundError as error:
-            entries = entry_points(group=_GROUP, name=ctx.invoked_subcommand)
+            entries = entry_points(group=_GROUP, name=ctx.invoked_subcommand or "")
             if not (extras := ",".join(extra for entry in entries for extra in entry.extras)):
                 raise
             raise click.ClickException(

@@ -1,14 +1,14 @@
 """Settings, from a TOML file and the command line. Unknown keys are refused."""
 
-import os
 import re
 import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
+from trapline_edge.device.host import cache_home, host_name, state_home, usable_cores
 from trapline_edge.errors import TraplineError, explain
 from trapline_edge.telemetry.address import parse_address
 
@@ -20,9 +20,8 @@ else:
 _MOST_DEFAULT_WORKERS = 8
 
 
-def _usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    return min(cores, _MOST_DEFAULT_WORKERS)
+def _default_workers() -> int:
+    return min(usable_cores(), _MOST_DEFAULT_WORKERS)
 
 
 def _device_name(name: str) -> str:
@@ -49,12 +48,20 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
 
+_Table = TypeVar("_Table", bound=_Strict)
+
+
 class DetectionSettings(_Strict):
     confidence: _Cut | None = None
     min_confidence: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
     gate: bool = True
     burst_gap: _Seconds = 60.0
-    workers: Annotated[int, Field(ge=1, le=256, strict=True, default_factory=_usable_cores)]
+    workers: Annotated[int, Field(ge=1, le=256, strict=True, default_factory=_default_workers)]
+
+
+class RuntimeSettings(_Strict):
+    use: Literal["auto", "cpu"] = "auto"
+    engine_cache: _Path = Field(default_factory=lambda: cache_home() / "engines")
 
 
 class BrokerSettings(_Strict):
@@ -75,7 +82,14 @@ class Settings(_Strict):
     detection: DetectionSettings = Field(
         default_factory=lambda: DetectionSettings.model_validate({})
     )
+    runtime: RuntimeSettings = Field(default_factory=RuntimeSettings)
     broker: BrokerSettings = BrokerSettings()
+
+    def state_folder(self) -> Path | None:
+        """Events that are meant for a broker always get a journal that outlives the run."""
+        if self.state or not self.broker.url:
+            return self.state
+        return state_home() / (self.device or host_name())
 
 
 def load_settings(file: Path | None, overrides: Mapping[str, Any]) -> Settings:
@@ -102,11 +116,15 @@ def _read(file: Path) -> Settings:
         raise TraplineError(f"{file} is not valid TOML: {error}") from error
     except ValidationError as error:
         raise TraplineError(f"{file}: {explain(error)}") from error
-    broker = _anchored(settings.broker, file.parent)
-    return _anchored(settings, file.parent).model_copy(update={"broker": broker})
+    return _anchored(settings, file.parent)
 
 
-def _anchored(table: Any, folder: Path) -> Any:
+def _anchored(table: _Table, folder: Path) -> _Table:
     """A file's paths are relative to the file, since a service starts in any folder."""
-    paths = {name: folder / value for name, value in table if isinstance(value, Path)}
-    return table.model_copy(update=paths)
+    changes: dict[str, Any] = {}
+    for name in table.model_fields_set:
+        if isinstance(value := getattr(table, name), Path):
+            changes[name] = folder / value
+        elif isinstance(value, _Strict):
+            changes[name] = _anchored(value, folder)
+    return table.model_copy(update=changes)

@@ -1,5 +1,6 @@
-"""Writing a file so that it is whole or as it was."""
+"""Files that are whole: written in one step, and checked by their hash."""
 
+import hashlib
 import os
 import secrets
 from collections.abc import Iterator
@@ -21,3 +22,11 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def digest_of(path: Path, algorithm: str = "sha256") -> str:
+    digest = hashlib.new(algorithm)
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()

@@ -31,7 +31,7 @@ def resize(pixels: Pixels, size: Size) -> Pixels:
 
 @dataclass(frozen=True)
 class Placement:
-    """Where a frame lies in a network's input: `content` fills the top left of `canvas`."""
+    """Where a frame lies in a network's input: `content` lies in the middle of `canvas`."""
 
     canvas: Size
     content: Size
@@ -46,17 +46,23 @@ class Placement:
         scale = min(canvas[0] / frame[0], canvas[1] / frame[1])
         return cls(canvas, (max(1, round(frame[0] * scale)), max(1, round(frame[1] * scale))))
 
+    @property
+    def offset(self) -> Size:
+        return (self.canvas[0] - self.content[0]) // 2, (self.canvas[1] - self.content[1]) // 2
+
     def apply(self, pixels: Pixels) -> Pixels:
         content = resize(pixels, self.content)
-        right, bottom = self.canvas[0] - self.content[0], self.canvas[1] - self.content[1]
+        left, top = self.offset
+        right, bottom = np.subtract(self.canvas, self.content) - self.offset
         padded = cv2.copyMakeBorder(
-            content, 0, bottom, 0, right, cv2.BORDER_CONSTANT, value=(PAD_GREY,) * 3
+            content, top, bottom, left, right, cv2.BORDER_CONSTANT, value=(PAD_GREY,) * 3
         )
         return cast(Pixels, padded)
 
     def to_frame(self, corners: Floats) -> Floats:
         """Corners in canvas pixels, as shares of the frame."""
-        return np.clip(corners / np.array(self.content * 2, np.float32), 0, 1)
+        inside = corners - np.array(self.offset * 2, np.float32)
+        return np.clip(inside / np.array(self.content * 2, np.float32), 0, 1)
 
 
 def crop(pixels: Pixels, box: Box, margin: float, size: Size) -> Pixels:
@@ -96,4 +102,5 @@ def intersections(first: Floats, second: Floats) -> Floats:
 def overlaps(first: Floats, second: Floats) -> Floats:
     """Intersection over union, laid out as `intersections`."""
     shared = intersections(first, second)
-    return shared / np.maximum(areas(first)[:, None] + areas(second) - shared, np.float32(1e-12))
+    union: Floats = np.maximum(areas(first)[:, None] + areas(second) - shared, 1e-12)
+    return cast(Floats, shared / union)

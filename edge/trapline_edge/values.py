@@ -29,6 +29,13 @@ class Kind(IntEnum):
         return self.name.lower()
 
 
+class RuntimeState(IntEnum):
+    CPU = 0
+    TENSORRT = 1
+    FELL_BACK = 2
+    """TensorRT should be in use, and at least one stage is on the CPU."""
+
+
 class Box(NamedTuple):
     """Shares of the upright frame, from its top left corner."""
 

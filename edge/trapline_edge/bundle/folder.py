@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from trapline_edge.bundle.manifest import FORMAT_VERSION, Manifest
 from trapline_edge.errors import TraplineError, explain
+from trapline_edge.files import digest_of
 
 MANIFEST = "manifest.json"
 STARTER = Path(__file__).parent.parent / "starter"
@@ -38,7 +39,7 @@ def open_bundle(folder: Path = STARTER) -> Bundle:
             raise BundleError(folder, cause)
         manifest = Manifest.model_validate(content)
         for name, digest in manifest.files.items():
-            if sha256_of(folder / name) != digest:
+            if digest_of(folder / name) != digest:
                 raise BundleError(folder, f"{name} is damaged (its SHA-256 does not match)")
     except ValidationError as error:
         raise BundleError(folder, f"{MANIFEST}: {explain(error)}") from error
@@ -48,11 +49,3 @@ def open_bundle(folder: Path = STARTER) -> Bundle:
         raise BundleError(folder, f"{error.filename}: {error.strerror}") from error
     canonical = json.dumps(content, sort_keys=True, separators=(",", ":"))
     return Bundle(folder, manifest, hashlib.sha256(canonical.encode()).hexdigest()[:8])
-
-
-def sha256_of(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()

@@ -12,13 +12,16 @@ from trapline_edge.values import Floats, Pixels
 # Wide enough for another processor's rounding in eight bits; a broken engine is far outside.
 _SCORE_TOLERANCE = 0.1
 _BOX_TOLERANCE = 0.04
+_BOXES_CHECKED = 5
+_SURE = 0.8
 
 
 def write_golden(path: Path, images: Pixels, outputs: Mapping[str, Floats]) -> None:
     np.savez_compressed(path, **{INPUT: images}, **outputs)  # type: ignore[arg-type]
 
 
-def check_golden(runner: Runner, path: Path) -> None:
+def check_golden(runner: Runner, path: Path) -> Mapping[str, Floats]:
+    """The runner's outputs for the golden input, once they have passed."""
     try:
         with np.load(path, allow_pickle=False) as golden:
             images = golden[INPUT]
@@ -27,17 +30,34 @@ def check_golden(runner: Runner, path: Path) -> None:
         raise RunnerError(f"{path.name} cannot be read: {error}") from error
     actual = runner.run(images)
     for name, wanted in expected.items():
-        if name not in actual or actual[name].shape != wanted.shape:
+        got = actual.get(name)
+        if got is None or got.ndim != wanted.ndim or got.shape[-1] != wanted.shape[-1]:
             raise RunnerError(f"the self-test expects an output {name!r} of shape {wanted.shape}")
-    _check_close(SCORES, actual[SCORES] - expected[SCORES], _SCORE_TOLERANCE)
+        if not np.isfinite(got).all():
+            raise RunnerError(f"the self-test's {name} are not finite")
     if BOXES in expected:
-        confidence = expected[SCORES].max(axis=2)
-        sure = confidence >= 0.8 * confidence.max()
-        drift = (actual[BOXES][sure] - expected[BOXES][sure]) / max(images.shape[1:3])
-        _check_close(BOXES, drift, _BOX_TOLERANCE)
+        _check_detections(expected, actual, max(images.shape[1:3]))
+    else:
+        _check_close(SCORES, np.abs(actual[SCORES] - expected[SCORES]).max(), _SCORE_TOLERANCE)
+    return actual
 
 
-def _check_close(name: str, difference: Floats, tolerance: float) -> None:
-    worst = np.abs(difference).max()
-    if not worst <= tolerance:  # NaN fails too
-        raise RunnerError(f"the self-test's {name} are off by {worst:.2f} (limit {tolerance})")
+def _check_detections(
+    expected: Mapping[str, Floats], actual: Mapping[str, Floats], side: int
+) -> None:
+    """The surest boxes of each must be among the other's, in any order: some graphs sort them."""
+    for first, second in ((expected, actual), (actual, expected)):
+        confidence = first[SCORES][0].max(axis=1)
+        for index in np.argsort(-confidence)[:_BOXES_CHECKED]:
+            if confidence[index] < _SURE * confidence.max():
+                break
+            drift = np.abs(second[BOXES][0] - first[BOXES][0, index]).max(axis=1) / side
+            _check_close(BOXES, drift.min(initial=1), _BOX_TOLERANCE)
+            twins = second[SCORES][0, drift <= _BOX_TOLERANCE]
+            error = np.abs(twins - first[SCORES][0, index]).max(axis=1).min()
+            _check_close(SCORES, error, _SCORE_TOLERANCE)
+
+
+def _check_close(name: str, error: float, tolerance: float) -> None:
+    if error > tolerance:
+        raise RunnerError(f"the self-test's {name} are off by {error:.2f} (limit {tolerance})")

@@ -13,6 +13,9 @@ INPUT = "image"
 BOXES = "boxes"
 SCORES = "scores"
 
+_CROP_BATCHES = (1, 2, 4, 8)
+"""The batch sizes that a GPU prepares for. The last bounds the memory that a herd takes."""
+
 Precision = Literal["fp32", "fp16", "int8"]
 Target = Literal["cpu", "jetson"]
 
@@ -81,6 +84,12 @@ class LabelerFacts(StageFacts):
     classes: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)]
     """The taxon of each score."""
     margin: Share
+    batched: bool = True
+    """Whether its graph takes more than one crop at a time."""
+
+    @property
+    def batches(self) -> tuple[int, ...]:
+        return _CROP_BATCHES if self.batched else (1,)
 
 
 class Stage(StageFacts):

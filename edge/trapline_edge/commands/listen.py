@@ -15,9 +15,15 @@ from trapline_edge.errors import TraplineError
 @options.config
 @click.option("--device", metavar="NAME", help="Only this camera. [default: all]")
 @click.option("--alerts", is_flag=True, help="Print alerts too.")
+@click.option("--health", is_flag=True, help="Print heartbeats too.")
 @click.option("--count", "limit", type=click.IntRange(min=1), metavar="N", help="Stop after N.")
 def listen(
-    broker: str | None, config: Path | None, device: str | None, alerts: bool, limit: int | None
+    broker: str | None,
+    config: Path | None,
+    device: str | None,
+    alerts: bool,
+    health: bool,
+    limit: int | None,
 ) -> None:
     """Print cameras' events as JSON lines."""
     from trapline_edge.config import load_settings
@@ -35,6 +41,9 @@ def listen(
         if number == limit:
             listener.stop()
 
-    listener = Listener(settings.broker, show, device or "+", alerts)
+    def announce() -> None:
+        click.echo(f"Listening to {settings.broker.url}.", err=True)
+
+    listener = Listener(settings.broker, show, device or "+", alerts, health, announce)
     with suppress(KeyboardInterrupt):
         listener.run()

@@ -10,6 +10,14 @@ PATH = click.Path(path_type=Path, readable=False)
 config = click.option("--config", type=PATH, metavar="FILE", help="Settings in TOML.")
 bundle = click.option("--bundle", type=PATH, metavar="DIR", help="Models. [default: the starter]")
 broker = click.option("--broker", metavar="URL", help="mqtt://HOST:PORT, or mqtts:// for TLS.")
+state = click.option(
+    "--state",
+    type=PATH,
+    metavar="DIR",
+    help="The journal's folder; the same one resumes. "
+    "[default with a broker: ~/.local/state/trapline/DEVICE]",
+)
+as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 annotate = click.option(
     "--annotate",
     type=PATH,

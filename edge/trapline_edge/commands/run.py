@@ -11,13 +11,7 @@ from trapline_edge.commands.progress import progress_bar
 @click.command()
 @click.argument("source", type=options.PATH)
 @click.option("--output", type=options.PATH, metavar="FILE.json", help="Write MegaDetector JSON.")
-@click.option(
-    "--state",
-    type=options.PATH,
-    metavar="DIR",
-    help="Keep the journal here; the same folder resumes. "
-    "[default with a broker: ~/.local/state/trapline/DEVICE]",
-)
+@options.state
 @options.bundle
 @options.config
 @options.broker

@@ -1,6 +1,7 @@
 """One frame through the stages: gate, localizer, labeler."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import cv2
@@ -11,7 +12,7 @@ from trapline_edge.capture.picture import Picture, UnreadableError
 from trapline_edge.config import DetectionSettings
 from trapline_edge.geometry import Size, size_of
 from trapline_edge.pipeline.stages import CropStage, Localizer, Wic
-from trapline_edge.runtime.loading import load_runners
+from trapline_edge.runtime.runner import Runner
 from trapline_edge.taxonomy import RollUp
 from trapline_edge.values import UNNAMED, Box, Detection, Failure, Floats, Frame, Kind, Pixels
 
@@ -43,29 +44,32 @@ class Look:
 class Examiner:
     """Holds no state between frames, so any number of threads may share it."""
 
-    def __init__(self, bundle: Bundle, settings: DetectionSettings) -> None:
+    def __init__(
+        self, bundle: Bundle, runners: Mapping[str, Runner], settings: DetectionSettings
+    ) -> None:
         cv2.setNumThreads(0)  # frames run side by side already
         self.bundle = bundle
-        runners = load_runners(bundle)
         stages = bundle.manifest.stages
-        self._wic = self._localizer = self._labeler = None
+        self.wic = self.localizer = self.labeler = None
         self._gate = self.cut = 0.0
         self.roll_up = RollUp(bundle.manifest.taxa, [UNNAMED], 1.0)
         if wic := stages.wic:
-            self._wic, self._gate = Wic(runners["wic"], wic.input_sizes), wic.threshold
+            self.wic, self._gate = Wic(runners["wic"], wic.input_sizes), wic.threshold
         if localizer := stages.localizer:
-            self._localizer = Localizer(runners["localizer"], localizer.input_sizes, localizer.fit)
+            self.localizer = Localizer(runners["localizer"], localizer.input_sizes, localizer.fit)
             self.cut = localizer.threshold
         if labeler := stages.labeler:
-            self._labeler = CropStage(runners["labeler"], labeler.input_sizes[0], labeler.margin)
+            self.labeler = CropStage(
+                runners["labeler"], labeler.input_sizes[0], labeler.margin, labeler.batches[-1]
+            )
             self.roll_up = RollUp(bundle.manifest.taxa, labeler.classes, labeler.threshold)
         if settings.confidence is not None:
             self.cut = settings.confidence
         self._listed = self.cut if settings.min_confidence is None else settings.min_confidence
         self.cut = max(self.cut, self._listed)
-        if self._localizer and not settings.gate:
-            self._wic = None
-        self.signature = f"{bundle.id} {self._wic is not None} {self.cut} {self._listed}"
+        if self.localizer and not settings.gate:
+            self.wic = None
+        self.signature = f"{bundle.id} {self.wic is not None} {self.cut} {self._listed}"
         """Equal for two examiners that give a frame the same result."""
 
     def look(self, frame: Frame, gate: bool = True) -> Look | Failure:
@@ -76,15 +80,15 @@ class Examiner:
 
     def _look(self, picture: Picture, gate: bool) -> Look:
         frame = picture.frame
-        pixels = picture.decode(self._needed(frame.size))
+        pixels = picture.decode(self.size_needed(frame.size))
         likeness = None if frame.time else Likeness.of(pixels)
         # With no localizer the gate is the only judge, so nothing may skip it.
-        judge = self._wic if gate or not self._localizer else None
+        judge = self.wic if gate or not self.localizer else None
         score = judge.score(pixels) if judge else 1.0
         if score < self._gate:
-            return Look(frame, likeness, gated=self._localizer is not None)
-        if self._localizer:
-            found = self._localizer.find(pixels, self._listed)
+            return Look(frame, likeness, gated=self.localizer is not None)
+        if self.localizer:
+            found = self.localizer.find(pixels, self._listed)
         else:
             found = [Detection(Kind.ANIMAL, score, _WHOLE_FRAME)]
         sure = [each for each in found if each.confidence >= self.cut]
@@ -92,17 +96,17 @@ class Examiner:
         candidates = tuple(Candidate(each, beliefs.get(each.box)) for each in sure)
         return Look(frame, likeness, candidates=candidates, faint=tuple(found[len(sure) :]))
 
-    def _needed(self, frame: Size) -> Size:
-        sizes = [stage.place(frame).content for stage in (self._wic, self._localizer) if stage]
-        sizes += [self._labeler.size] if self._labeler else []
+    def size_needed(self, frame: Size) -> Size:
+        sizes = [stage.place(frame).content for stage in (self.wic, self.localizer) if stage]
+        sizes += [self.labeler.size] if self.labeler else []
         return max(width for width, _ in sizes), max(height for _, height in sizes)
 
     def _label(self, picture: Picture, pixels: Pixels, boxes: list[Box]) -> dict[Box, Floats]:
-        if not self._labeler or not boxes:
+        if not self.labeler or not boxes:
             return {}
         width, height = size_of(pixels)
         smallest = min(max(box.width * width, box.height * height) for box in boxes)
-        shortfall = max(self._labeler.size) / _MOST_STRETCH / smallest
+        shortfall = max(self.labeler.size) / _MOST_STRETCH / smallest
         if shortfall > 1 and width < picture.frame.size[0]:
             pixels = picture.decode((math.ceil(width * shortfall), math.ceil(height * shortfall)))
-        return dict(zip(boxes, self._labeler.describe(pixels, boxes), strict=True))
+        return dict(zip(boxes, self.labeler.describe(pixels, boxes), strict=True))

@@ -11,9 +11,6 @@ from trapline_edge.pipeline.suppression import suppress
 from trapline_edge.runtime.runner import Runner
 from trapline_edge.values import Box, Detection, Floats, Kind, Pixels
 
-MAX_CROPS = 8
-"""The most crops in one call, which bounds the memory that a herd takes."""
-
 
 @dataclass(frozen=True)
 class Wic:
@@ -51,11 +48,12 @@ class CropStage:
     runner: Runner
     size: Size
     margin: float
+    batch: int = 1
 
     def describe(self, pixels: Pixels, boxes: Sequence[Box]) -> list[Floats]:
         vectors: list[Floats] = []
-        for start in range(0, len(boxes), MAX_CROPS):
-            batch = boxes[start : start + MAX_CROPS]
+        for start in range(0, len(boxes), self.batch):
+            batch = boxes[start : start + self.batch]
             crops = np.stack([crop(pixels, box, self.margin, self.size) for box in batch])
             vectors.extend(self.runner.run(crops)[SCORES])
         return vectors

@@ -35,6 +35,8 @@ class Summary:
     seconds: float = 0.0
     traffic: Traffic | None = None
     """None without a broker."""
+    runtime: str | None = None
+    """None where there is no TensorRT to speak of."""
     waiting: int = 0
     state: Path | None = None
 
@@ -75,6 +77,8 @@ class Summary:
                 f"{n:,} {end or 'other'}" for end, n in self.passed_over.most_common(6)
             )
             rows.append(("Not read", f"files that are not pictures: {kinds}"))
+        if self.runtime:
+            rows.append(("Runtime", self.runtime))
         rows.append(("Sent", self._sent()))
         if self.waiting and self.state:
             cause = self.traffic and self.traffic.trouble

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field, PositiveInt, ValidationError
 from trapline_edge.errors import explain
 from trapline_edge.taxonomy import Name
 from trapline_edge.telemetry.fields import WireError
-from trapline_edge.telemetry.messages import Alert, Report, event_id
+from trapline_edge.telemetry.messages import Alert, Heartbeat, Report, event_id
 from trapline_edge.values import Sighting
 
 LookUp = Callable[[str, int], Name | None]
@@ -55,6 +55,17 @@ class AlertDocument(_Subject):
     taxon: int
 
 
+class HealthDocument(BaseModel):
+    device: str
+    highest_event: int
+    runtime: str
+
+
+def describe_health(device: str, heartbeat: Heartbeat) -> HealthDocument:
+    runtime = heartbeat.runtime.name.lower()
+    return HealthDocument(device=device, highest_event=heartbeat.highest, runtime=runtime)
+
+
 def describe_event(device: str, report: Report, look_up: LookUp) -> EventDocument:
     event = report.event
     sightings = [_describe(each, look_up(event.bundle, each.taxon)) for each in event.sightings]
@@ -79,7 +90,7 @@ def describe_event(device: str, report: Report, look_up: LookUp) -> EventDocumen
 def describe_alert(device: str, alert: Alert, name: Name | None) -> AlertDocument:
     return AlertDocument(
         kind=alert.kind.word,
-        species=name and name.name,
+        species=name.name if name else None,
         count=alert.count,
         confidence=round(alert.confidence, 2),
         alert_for=alert.sequence,
@@ -99,12 +110,12 @@ def parse_event(payload: bytes) -> EventDocument:
 def _describe(sighting: Sighting, name: Name | None) -> SightingDocument:
     return SightingDocument(
         kind=sighting.kind.word,
-        species=name and name.name,
+        species=name.name if name else None,
         count=sighting.count,
         confidence=round(sighting.confidence, 2),
         taxon=sighting.taxon,
-        scientific_name=(name and name.scientific_name) or None,
-        rank=name and name.rank,
+        scientific_name=name.scientific_name or None if name else None,
+        rank=name.rank if name else None,
         species_confidence=round(sighting.taxon_confidence, 2) if sighting.taxon else None,
         boxes=[box.rounded(3) for box in sighting.boxes],
     )

@@ -16,7 +16,7 @@ from pydantic import TypeAdapter, ValidationError
 from trapline_edge.errors import TraplineError, explain
 from trapline_edge.taxonomy import Name
 from trapline_edge.telemetry.messages import Heartbeat, Receipt, Report, Spans, event_id, gaps
-from trapline_edge.values import UNNAMED, Burst, Event, Finding, Frame, Kind
+from trapline_edge.values import UNNAMED, Burst, Event, Finding, Frame, Kind, RuntimeState
 
 FORMAT_VERSION = 1
 FILE_NAME = "journal.sqlite"
@@ -167,11 +167,11 @@ class Journal:
                 ((Delivery.SENT, sequence) for sequence in sequences),
             )
 
-    def next_heartbeat(self) -> Heartbeat:
+    def next_heartbeat(self, runtime: RuntimeState) -> Heartbeat:
         with self._transaction() as database:
             database.execute("UPDATE camera SET beat = beat + 1")
             (beat,) = database.execute("SELECT beat FROM camera").fetchone()
-            return Heartbeat(self.epoch, beat, self._highest())
+            return Heartbeat(self.epoch, beat, self._highest(), runtime)
 
     @property
     def awaits_receipt(self) -> bool:

@@ -20,6 +20,7 @@ from trapline_edge.telemetry.address import parse_address
 
 _PROTOCOLS = {"auto": [MQTTv5, MQTTv311], "5": [MQTTv5], "3.1.1": [MQTTv311]}
 _CONNECT_TIMEOUT = 10.0
+_PROBE_TIMEOUT = 2.0
 _KEEPALIVE = 60
 _FIRST_DELAY, _LONGEST_DELAY = 1.0, 120.0
 
@@ -64,7 +65,7 @@ class Session:
         client.on_subscribe = lambda _c, _u, _m, reasons, _p: put(Accepted(_refusal(*reasons)))
         # A refusal by the broker's access rules is reported here and nowhere else.
         client.on_publish = lambda _c, _u, mid, reason, _p: put(Published(mid, _refusal(reason)))
-        client.on_message = lambda _c, _u, message: put(Received(message.topic, message.payload))
+        client.on_message = lambda _c, _u, got: put(Received(got.topic, bytes(got.payload)))
         client.on_disconnect = lambda *_: self.end("the connection was closed")
 
     def publish(self, topic: str, payload: bytes, retain: bool = False) -> int:
@@ -108,7 +109,7 @@ class Link:
     ) -> None:
         self._settings, self._client_id, self._will = settings, client_id, will
         self._address = parse_address(settings.url or "")
-        self._protocols = list(_PROTOCOLS[settings.protocol])
+        self._protocols = _PROTOCOLS[settings.protocol]
         self._password, self._tls = _read_secrets(settings, self._address.tls)
         self._session: Session | None = None
         self._hurry = threading.Event()
@@ -155,9 +156,13 @@ class Link:
         """An older broker may refuse MQTT 5, hang up or say nothing, so any failure tries 3.1.1."""
         failures = []
         for protocol in self._protocols:
+            began = time.monotonic()
             session = self._dial(protocol)
+            patience = _CONNECT_TIMEOUT
+            if protocol is not self._protocols[-1]:  # a slow link earns a longer wait
+                patience = _PROBE_TIMEOUT + 5 * (time.monotonic() - began)
             try:
-                deadline = time.monotonic() + _CONNECT_TIMEOUT / len(self._protocols)
+                deadline = time.monotonic() + patience
                 while not self._stopped and (left := deadline - time.monotonic()) > 0:
                     match session.wait(left):
                         case Accepted(refusal=None):

@@ -12,18 +12,20 @@ from trapline_edge.telemetry import topics, wire
 from trapline_edge.telemetry.documents import (
     AlertDocument,
     EventDocument,
+    HealthDocument,
     describe_alert,
     describe_event,
+    describe_health,
     parse_event,
 )
 from trapline_edge.telemetry.fields import WireError
 from trapline_edge.telemetry.link import Accepted, Link, LinkDownError, Received, Session
-from trapline_edge.telemetry.messages import Alert, Naming, Report
+from trapline_edge.telemetry.messages import Alert, Heartbeat, Naming, Report
 from trapline_edge.values import UNNAMED
 
 _log = logging.getLogger(__name__)
 
-Document = EventDocument | AlertDocument
+Document = EventDocument | AlertDocument | HealthDocument
 
 _REMEMBERED_EVENTS = 100_000
 
@@ -50,6 +52,8 @@ class Decoder:
                 return self._if_new(
                     describe_event(device, message, lambda *key: self._name(device, *key))
                 )
+            case Heartbeat() if topic == topics.heartbeat(device):
+                return describe_health(device, message)
             case Alert():
                 name_found = self._name(device, message.bundle_prefix, message.taxon)
                 return describe_alert(device, message, name_found)
@@ -81,15 +85,18 @@ class Listener:
         on_document: Callable[[Document], None],
         device: str = "+",
         alerts: bool = False,
+        health: bool = False,
+        on_ready: Callable[[], None] = lambda: None,
     ) -> None:
         self.ready = threading.Event()
         """Set once the broker has confirmed the subscription."""
-        self._url, self._on_document = settings.url, on_document
+        self._url, self._on_document, self._on_ready = settings.url, on_document, on_ready
         self._link = Link(settings, f"trapline-listen-{secrets.token_hex(3)}")
         self._decoder = Decoder()
         # Names first: they are retained, and arrive in the order of subscription.
         self._topics = [topics.name(device, "+", "+"), topics.events(device)]
         self._topics += [topics.alerts(device)] if alerts else []
+        self._topics += [topics.heartbeat(device)] if health else []
         self._trouble: str | None = None
 
     def run(self) -> None:
@@ -114,7 +121,7 @@ class Listener:
             if isinstance(notice, Accepted):
                 if notice.refusal:
                     raise LinkDownError(f"the broker refused the subscription: {notice.refusal}")
-                _log.info("Listening to %s.", self._url)
+                self._on_ready()
                 self._trouble = None
                 self.ready.set()
             elif isinstance(notice, Received):

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from trapline_edge.taxonomy import Name
-from trapline_edge.values import Event, Kind
+from trapline_edge.values import Event, Kind, RuntimeState
 
 Spans = tuple[tuple[int, int], ...]
 """Rising runs of sequence numbers, each as first and last."""
@@ -65,6 +65,7 @@ class Heartbeat:
     beat: int
     """Rises with each heartbeat, so that an answer can be told from an older one."""
     highest: int
+    runtime: RuntimeState
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from trapline_edge.telemetry.fields import WireError
 from trapline_edge.telemetry.journal import Journal
 from trapline_edge.telemetry.link import Link, LinkDownError, Published, Received, Session
 from trapline_edge.telemetry.messages import Alert, Gone, Naming, Receipt, Report
+from trapline_edge.values import RuntimeState
 
 _log = logging.getLogger(__name__)
 
@@ -40,14 +42,20 @@ class _Outgoing(NamedTuple):
 class Uplink:
     """Works on a thread of its own, so that a slow or absent broker never holds up the camera."""
 
-    def __init__(self, journal: Journal, settings: BrokerSettings) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        settings: BrokerSettings,
+        runtime: Callable[[], RuntimeState] = lambda: RuntimeState.CPU,
+    ) -> None:
+        self._runtime = runtime
         self.traffic = Traffic()
         self._journal, self._settings, self._device = journal, settings, journal.device
         will = (topics.status(self._device), b"offline")
         self._link = Link(settings, f"trapline-{self._device}-{journal.epoch:06x}", will)
         self._finishing = self._last_try = self._heartbeat_due = False
         self._progress = time.monotonic()
-        self._most_stored = -1
+        self._last_stored = -1
         self._unacknowledged: dict[int, _Outgoing] = {}
         self._named: set[tuple[str, int]] = set()
         self._error: Exception | None = None
@@ -114,7 +122,7 @@ class Uplink:
                 self._send(session, reports)
             elif self._heartbeat_due or quiet <= 0:
                 self._heartbeat_due, last_beat = False, time.monotonic()
-                heartbeat = wire.encode(self._journal.next_heartbeat())
+                heartbeat = wire.encode(self._journal.next_heartbeat(self._runtime()))
                 self._publish(session, topics.heartbeat(self._device), heartbeat, retain=True)
                 self._settle(session)
             elif not closing:
@@ -218,9 +226,9 @@ class Uplink:
             gone = wire.encode(Gone(receipt.epoch, outcome.gone))
             self._publish(session, topics.gone(self._device), gone)
             self._settle(session)
-        # Ask again only while the station gains ground, or one that stores nothing would hold us.
-        self._heartbeat_due |= bool(outcome.requeued) and outcome.stored > self._most_stored
-        self._most_stored = max(self._most_stored, outcome.stored)
+        # Ask again only while the station's tally moves, or one that stores nothing would hold us.
+        self._heartbeat_due |= bool(outcome.requeued) and outcome.stored != self._last_stored
+        self._last_stored = outcome.stored
 
     def _time_left(self, patiences: int) -> float:
         return self._progress + patiences * self._settings.patience - time.monotonic()

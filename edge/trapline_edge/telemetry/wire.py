@@ -19,7 +19,7 @@ from trapline_edge.telemetry.messages import (
     Receipt,
     Report,
 )
-from trapline_edge.values import UNNAMED, Event, Kind, Sighting
+from trapline_edge.values import UNNAMED, Event, Kind, RuntimeState, Sighting
 
 VERSION = 1
 SMALL_PAYLOAD = 51
@@ -44,8 +44,8 @@ def encode(message: Message) -> bytes:
             rank = bytes([_RANKS.index(name.rank)])
             text = f"{name.name}\t{name.scientific_name}".encode()
             return header + bytes.fromhex(bundle) + varint(taxon) + rank + text
-        case Heartbeat(epoch, beat, highest):
-            return header + fixed(epoch, 3) + varint(beat) + varint(highest)
+        case Heartbeat(epoch, beat, highest, runtime):
+            return header + fixed(epoch, 3) + varint(beat) + varint(highest) + bytes([runtime])
         case Receipt(epoch, beat, through, stored):
             return header + fixed(epoch, 3) + varint(beat) + varint(through) + fields.spans(stored)
         case Gone(epoch, spans):
@@ -189,6 +189,18 @@ def _read_naming(reader: Reader) -> Naming:
     return Naming(bundle, taxon, named)
 
 
+def _read_heartbeat(reader: Reader) -> Heartbeat:
+    epoch, beat, highest, runtime = (
+        reader.fixed(3),
+        reader.varint(),
+        reader.varint(),
+        reader.fixed(1),
+    )
+    if runtime >= len(RuntimeState):
+        raise WireError(f"a heartbeat has the unknown runtime {runtime}")
+    return Heartbeat(epoch, beat, highest, RuntimeState(runtime))
+
+
 def _read_receipt(reader: Reader) -> Receipt:
     receipt = Receipt(reader.fixed(3), reader.varint(), reader.varint(), reader.spans())
     if receipt.stored and receipt.stored[-1][1] > receipt.through:
@@ -201,7 +213,7 @@ _READERS: dict[type, Callable[[Reader], Message]] = {
     Report: _read_report,
     Alert: _read_alert,
     Naming: _read_naming,
-    Heartbeat: lambda reader: Heartbeat(reader.fixed(3), reader.varint(), reader.varint()),
+    Heartbeat: _read_heartbeat,
     Receipt: _read_receipt,
     Gone: lambda reader: Gone(reader.fixed(3), reader.spans()),
 }

@@ -1,0 +1,46 @@
+"""`trapline doctor`."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from trapline_edge.commands import options
+
+_COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
+
+
+@click.command()
+@click.argument("source", type=options.PATH, required=False)
+@options.config
+@options.bundle
+@options.broker
+@options.state
+@options.as_json
+def doctor(
+    source: Path | None,
+    config: Path | None,
+    bundle: Path | None,
+    broker: str | None,
+    state: Path | None,
+    as_json: bool,
+) -> None:
+    """Check this machine, and build its TensorRT engines."""
+    from trapline_edge.config import load_settings
+    from trapline_edge.device.doctor import examine
+    from trapline_edge.reports.wording import printable
+
+    settings = load_settings(config, {"bundle": bundle, "broker.url": broker, "state": state})
+    checks = []
+    for check in examine(settings, source):
+        checks.append(check)
+        if not as_json:
+            status = click.style(f"{check.status:<8}", fg=_COLOURS[check.status])
+            click.echo(f"{status} {check.name:<8} {printable(check.finding)}")
+            if check.remedy:
+                click.echo(f"{'':<17} {check.remedy}")
+    if as_json:
+        click.echo(json.dumps([asdict(check) for check in checks], indent=1))
+    if any(check.status == "failed" for check in checks):
+        raise SystemExit(1)

@@ -1,0 +1,1 @@
+"""The field's data formats, and scoring against them."""

@@ -1,0 +1,1 @@
+"""Networks, fitting and calibration."""

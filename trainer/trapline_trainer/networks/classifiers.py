@@ -1,0 +1,59 @@
+"""The whole-image classifier and the crop classifier, on a timm backbone."""
+
+from typing import Any
+
+import timm
+import torch
+from torch import Tensor, nn
+
+BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
+
+
+class _OnBackbone(nn.Module):
+    mean: Tensor
+    scale: Tensor
+
+    def __init__(self, pretrained: bool, classes: int) -> None:
+        super().__init__()
+        self.backbone: Any = timm.create_model(BACKBONE, pretrained=pretrained, num_classes=classes)
+        settings: Any = self.backbone.pretrained_cfg
+        self.register_buffer("mean", torch.tensor(settings["mean"]).reshape(3, 1, 1) * 255)
+        self.register_buffer("scale", 1 / (torch.tensor(settings["std"]).reshape(3, 1, 1) * 255))
+
+    def features(self, image: Tensor) -> Tensor:
+        normalised = (image.float().permute(0, 3, 1, 2) - self.mean) * self.scale
+        maps: Tensor = self.backbone.forward_features(normalised)
+        return maps
+
+
+class WholeImageClassifier(_OnBackbone):
+    """Scores each cell of a coarse grid, so that boxes can teach it where to look."""
+
+    def __init__(self, pretrained: bool = True) -> None:
+        super().__init__(pretrained, classes=0)
+        self.cells = nn.Conv2d(self.backbone.num_features, 1, 1)
+        nn.init.zeros_(self.cells.weight)
+        nn.init.constant_(self.cells.bias, -2.0)  # type: ignore[arg-type]
+
+    def cell_logits(self, image: Tensor) -> Tensor:
+        logits: Tensor = self.cells(self.features(image)).float()
+        return logits
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.cell_logits(image).amax((2, 3)).sigmoid()
+
+
+class CropClassifier(_OnBackbone):
+    temperature: Tensor
+
+    def __init__(self, classes: int, pretrained: bool = True) -> None:
+        super().__init__(pretrained, classes)
+        nn.init.zeros_(self.backbone.get_classifier().weight)
+        self.register_buffer("temperature", torch.ones(1))
+
+    def logits(self, image: Tensor) -> Tensor:
+        logits: Tensor = self.backbone.forward_head(self.features(image)).float()
+        return logits
+
+    def forward(self, image: Tensor) -> Tensor:
+        return (self.logits(image) / self.temperature).softmax(1)
