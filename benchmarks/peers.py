@@ -1,0 +1,91 @@
+"""The peers, each in an environment of its own: they are never the project's dependencies.
+
+python benchmarks/peers.py validate RESULTS.json
+"""
+
+import os
+import subprocess
+import sys
+import venv
+from collections.abc import Sequence
+from pathlib import Path
+
+CACHE = Path(os.environ.get("TRAPLINE_PEERS", Path(__file__).parent.parent / ".cache/peers"))
+
+_BASELINE = "yolov10n"
+_MANIFEST = f"""
+[model]
+id = "{_BASELINE}"
+format = "onnx"
+file = "model.onnx"
+[inference]
+strategy = "single"
+[preprocessing]
+input_size = [640, 640]
+layout = "nchw"
+method = "letterbox"
+normalization = "unit"
+pad_value = 0.447
+[postprocessing]
+confidence_threshold = 0.2
+method = "yolo_e2e"
+[labels]
+file = "labels.txt"
+format = "name_index_csv"
+"""
+_DETECT = f"""
+import pathlib, sys, sparrow_engine
+sparrow_engine.init(device="cpu", model_dir=sys.argv[1])
+files = sorted(str(path) for path in pathlib.Path(sys.argv[2]).rglob("*") if path.is_file())
+assert len(sparrow_engine.detect(files, model="{_BASELINE}")) == len(files)
+"""
+_VALIDATE = """
+import sys
+from megadetector.postprocessing.validate_batch_results import validate_batch_results
+found = validate_batch_results(sys.argv[1])["validation_results"]
+print("errors:", found["errors"], "warnings:", found["warnings"])
+sys.exit(bool(found["errors"] or found["warnings"]))
+"""
+# What the validator imports, without the several gigabytes that the detector needs.
+_VALIDATOR_NEEDS = ("numpy", "opencv-python-headless", "pillow", "tqdm", "jsonpickle", "pytest")
+
+
+def environment(name: str, *installs: Sequence[str]) -> Path:
+    """The folder of programs of an environment, which is made on first use."""
+    folder = CACHE.resolve() / name
+    if not (folder / "ready").exists():
+        venv.create(folder, with_pip=True)
+        for packages in installs:
+            subprocess.run([folder / "bin/pip", "install", "--quiet", *packages], check=True)
+        (folder / "ready").touch()
+    return folder / "bin"
+
+
+def speed_baseline(card: Path) -> list[str | Path]:
+    """The command for sparrow-engine running YOLOv10-n at 640. Untrained weights time the same."""
+    models = CACHE.resolve() / "models"
+    model = models / _BASELINE
+    if not (model / "model.onnx").exists():
+        model.mkdir(parents=True, exist_ok=True)
+        yolo = (
+            environment("ultralytics", ["ultralytics", "onnx", "onnxslim", "onnxruntime"]) / "yolo"
+        )
+        export = [f"model={_BASELINE}.yaml", "format=onnx", "imgsz=640", "end2end=True", "opset=17"]
+        offline = os.environ | {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false"}
+        subprocess.run([yolo, "export", *export], cwd=model, env=offline, check=True)
+        (model / "manifest.toml").write_text(_MANIFEST)
+        (model / "labels.txt").write_text("".join(f"class{n},{n}\n" for n in range(80)))
+        (model / f"{_BASELINE}.onnx").rename(model / "model.onnx")
+    python = environment("sparrow", ["sparrow-engine"]) / "python"
+    return [python, "-c", _DETECT, models, card]
+
+
+def validate(results: Path) -> int:
+    python = environment("validator", ["--no-deps", "megadetector"], _VALIDATOR_NEEDS) / "python"
+    return subprocess.run([python, "-c", _VALIDATE, results]).returncode
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 3 or sys.argv[1] != "validate":
+        sys.exit(__doc__)
+    sys.exit(validate(Path(sys.argv[2])))

@@ -1,0 +1,67 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings as hypothesis_settings
+
+from support import toys
+from support.brokers import Mosquitto
+from trapline_edge.config import load_settings
+from trapline_edge.job import run_folder
+
+hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis_settings.load_profile("seeded")
+
+DATA = Path(os.environ.get("TRAPLINE_DATA", Path(__file__).parents[2] / "shared/data"))
+
+
+@pytest.fixture(autouse=True)
+def _own_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state-home"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache-home"))
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not DATA.is_dir():
+        pytest.skip("needs the real frames: set TRAPLINE_DATA")
+    return DATA
+
+
+@pytest.fixture(scope="session")
+def toy_bundle(tmp_path_factory):
+    return toys.make_bundle(tmp_path_factory.mktemp("toy") / "bundle").folder
+
+
+@pytest.fixture
+def card(tmp_path):
+    (tmp_path / "card").mkdir()
+    return tmp_path / "card"
+
+
+@pytest.fixture
+def run(tmp_path, toy_bundle):
+    """Runs the toy bundle over a folder. `detection__gate=False` sets "detection.gate"."""
+
+    def run(source, **overrides):
+        values = {"bundle": toy_bundle, "device": "cam"} | overrides
+        settings = load_settings(None, {key.replace("__", "."): v for key, v in values.items()})
+        summary = run_folder(source, settings, tmp_path / "output.json")
+        summary.output = json.loads((tmp_path / "output.json").read_text())
+        summary.images = {image["file"]: image for image in summary.output["images"]}
+        return summary
+
+    return run
+
+
+@pytest.fixture
+def stopped_broker(tmp_path):
+    broker = Mosquitto(tmp_path)
+    yield broker
+    broker.stop()
+
+
+@pytest.fixture
+def broker(stopped_broker):
+    return stopped_broker.start()

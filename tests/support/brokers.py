@@ -1,0 +1,119 @@
+"""A real Mosquitto on loopback, and clients that watch it."""
+
+import os
+import shutil
+import socket
+import subprocess
+import threading
+import time
+
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+
+from trapline_edge.telemetry import wire
+from trapline_edge.telemetry.messages import Heartbeat, Receipt, Report, gaps
+
+
+def eventually(condition, timeout=30):
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.01)
+    return value
+
+
+class Mosquitto:
+    def __init__(self, folder):
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self.url = f"mqtt://127.0.0.1:{self.port}"
+        self.folder = folder
+        self._process = None
+        self._clients = []
+
+    def start(self, *settings):
+        program = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+        assert program, "Mosquitto is not installed: `make test` installs it"
+        config = self.folder / "mosquitto.conf"
+        lines = [f"listener {self.port} 127.0.0.1", "user root", "set_tcp_nodelay true"]
+        config.write_text("\n".join([*lines, *(settings or ["allow_anonymous true"]), ""]))
+        with (self.folder / "mosquitto.log").open("a") as log:
+            self._process = subprocess.Popen([program, "-c", config], stderr=log)
+        eventually(self._accepts)
+        return self
+
+    def log(self):
+        return (self.folder / "mosquitto.log").read_text()
+
+    def watch(self, kind=None, **options):
+        self._clients.append((kind or Spy)(self.port, **options))
+        return self._clients[-1]
+
+    def stop(self):
+        while self._clients:
+            self._clients.pop().close()
+        if self._process:
+            self._process.kill()
+            self._process.wait()
+
+    def _accepts(self):
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", self.port)) == 0
+
+
+class Spy:
+    """Keeps every message under trapline/."""
+
+    def __init__(self, port):
+        self.messages = []
+        subscribed = threading.Event()
+        self.client = Client(CallbackAPIVersion.VERSION2)
+        self.client.on_connect = lambda *_: self.client.subscribe("trapline/#", 1)
+        self.client.on_subscribe = lambda *_: subscribed.set()
+        self.client.on_message = lambda _client, _data, message: self.receive(message)
+        self.client.connect("127.0.0.1", port)
+        self.client.loop_start()
+        assert subscribed.wait(30)
+
+    def receive(self, message):
+        self.messages.append(message)
+
+    def payloads(self, ending):
+        return [each.payload for each in self.messages if each.topic.endswith(ending)]
+
+    def sequences(self):
+        return [wire.decode(payload).sequence for payload in self.payloads("/events")]
+
+    def publish(self, topic, payload, retain=False):
+        self.client.publish(topic, payload, qos=1, retain=retain).wait_for_publish(30)
+
+    def until_stopped(self, runs=1):
+        """A run's last message, so that nothing of it is still on its way."""
+        eventually(lambda: self.payloads("/status").count(b"stopped") >= runs)
+        return self
+
+    def close(self):
+        self.client.disconnect()
+        self.client.loop_stop()
+
+
+class Station(Spy):
+    """The station's half of the protocol. It loses the events in `lose`, once for each mention."""
+
+    def __init__(self, port, lose=()):
+        self.stored, self.lose, self.silent = set(), list(lose), False
+        super().__init__(port)
+
+    def receive(self, message):
+        if message.topic.endswith(("/events", "/heartbeat")):
+            match wire.decode(message.payload):
+                case Report(sequence=sequence) if sequence in self.lose:
+                    self.lose.remove(sequence)
+                case Report(sequence=sequence):
+                    self.stored.add(sequence)
+                case Heartbeat(epoch, beat, highest) if not self.silent:
+                    singles = tuple((number, number) for number in sorted(self.stored))
+                    receipt = Receipt(epoch, beat, highest, gaps(gaps(singles, highest), highest))
+                    topic = message.topic.replace("heartbeat", "receipt")
+                    self.client.publish(topic, wire.encode(receipt), qos=1, retain=True)
+        super().receive(message)
