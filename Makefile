@@ -36,5 +36,5 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[train,test,lint]"
+	$(BIN)/pip install --quiet --editable ".[train,test,nvidia-checks,lint]"
 	touch $@

@@ -7,18 +7,21 @@ from hypothesis import settings as hypothesis_settings
 
 from support import toys
 from support.brokers import Mosquitto
+from support.data import DATA
 from trapline_edge.config import load_settings
 from trapline_edge.job import run_folder
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
-DATA = Path(os.environ.get("TRAPLINE_DATA", Path(__file__).parents[2] / "shared/data"))
-
 
 @pytest.fixture(autouse=True)
 def _own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state-home"))
+    # Hugging Face would follow XDG_CACHE_HOME, and download its models again for each test.
+    monkeypatch.setenv(
+        "HF_HOME", os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))
+    )
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache-home"))
 
 
@@ -27,6 +30,14 @@ def data():
     if not DATA.is_dir():
         pytest.skip("needs the real frames: set TRAPLINE_DATA")
     return DATA
+
+
+@pytest.fixture(scope="session")
+def tool_cache():
+    """Downloads and environments that are worth keeping between runs."""
+    folder = Path(__file__).parents[1] / ".cache/tests"
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
 
 
 @pytest.fixture(scope="session")

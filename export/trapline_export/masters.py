@@ -93,8 +93,18 @@ def weights_of(master: ModelProto) -> dict[str, NDArray[Any]]:
 
 def simplified(master: ModelProto) -> ModelProto:
     """The master in FP32, with constants and batch norms folded."""
-    model: ModelProto = onnxslim.slim(_widened(master))
-    return model
+    model = _widened(master)
+    for node in model.graph.node:
+        # onnxslim would read these as doubles.
+        if node.op_type == "Constant" and node.attribute[0].name.startswith("value_float"):
+            values = np.array(helper.get_attribute_value(node.attribute[0]), np.float32)
+            node.attribute[0].CopyFrom(
+                helper.make_attribute("value", numpy_helper.from_array(values))
+            )
+    simple: ModelProto = onnxslim.slim(model)
+    if not simple.graph.input:  # it drops an input that nothing reads
+        simple.graph.input.extend(master.graph.input)
+    return simple
 
 
 def _widened(master: ModelProto) -> ModelProto:

@@ -44,5 +44,7 @@ def quantise(model: ModelProto, ranges: Ranges, target: Target) -> ModelProto:
         op_types_to_quantize=sorted({node.op_type for node in nodes}),
         extra_options=_FOR_TENSORRT if jetson else {},
     )
-    quantised: ModelProto = quantizer.quantize_model()
+    quantizer.quantize_model()
+    quantizer.model.topological_sort()
+    quantised: ModelProto = quantizer.model.model
     return quantised

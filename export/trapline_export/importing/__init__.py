@@ -1,0 +1,1 @@
+"""Outside models, wrapped into the contract of a bundle."""
