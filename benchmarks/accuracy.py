@@ -1,56 +1,107 @@
-"""Scores `trapline run` on the val splits, laid out as a user's folders would be."""
+"""Scores `trapline run` on the val splits, laid out as a user's folders would be.
+
+The starter's thresholds were chosen on these frames, so its cut is chosen again for each quarter
+of the cameras and bursts, on the other three. Other options, such as --bundle, go to `run`.
+"""
 
 import argparse
-import json
 import subprocess
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from trapline_edge.values import Box, Detection, Kind
-from trapline_labels.coco import LabelledFrame, read_coco
-from trapline_labels.scoring import ap50
+import numpy as np
 
-BASELINE_AP50 = {"missouri": 0.771, "caltech-night": 0.778}
+from trapline_edge.bundle.folder import open_bundle
+from trapline_edge.taxonomy import index_by_name
+from trapline_labels.audit import audit
+from trapline_labels.datasets import read_dataset, reading_json
+from trapline_labels.evaluation.figures import figures_of, namings
+from trapline_labels.evaluation.pairing import Pair
+from trapline_labels.formats.megadetector import read_results
+from trapline_labels.frames import LabelledFrame
+from trapline_labels.splits import with_bursts
+from trapline_trainer.calibration import REPORT_RECALL, choose_cut, groups_of
+from trapline_trainer.thresholds import cross_fit
+
+SETS = ("missouri", "caltech-night", "caltech-mixed", "nacti-deployment")
 
 
-def detect(frames: Sequence[LabelledFrame], *options: str) -> list[list[Detection]]:
+def detect(frames: Sequence[LabelledFrame], options: Sequence[str]) -> tuple[list[Pair], float]:
     with tempfile.TemporaryDirectory() as name:
         card, output = Path(name, "card"), Path(name, "results.json")
         files = [f"{frame.camera or frame.burst}/{frame.path.name}" for frame in frames]
         for frame, file in zip(frames, files, strict=True):
             (card / file).parent.mkdir(parents=True, exist_ok=True)
-            (card / file).symlink_to(frame.path.resolve())
-        program = Path(sys.executable).with_name("trapline")
-        command = [program, "run", card, "--output", output]
-        subprocess.run([*map(str, command), *options], check=True, stdout=subprocess.DEVNULL)
-        found = {
-            each["file"]: each["detections"] for each in json.loads(output.read_text())["images"]
-        }
-    return [
-        [
-            Detection(Kind(int(each["category"])), each["conf"], Box(*each["bbox"]))
-            for each in found[file]
-        ]
-        for file in files
-    ]
+            (card / file).symlink_to(frame.path)
+        command = [Path(sys.executable).with_name("trapline"), "run", card, "--output", output]
+        listing = ["--min-confidence", "0.002", *options]
+        subprocess.run([*map(str, command), *listing], check=True, stdout=subprocess.DEVNULL)
+        with reading_json(output) as content:
+            results = read_results(content)
+    found = {each.file: each.found or () for each in results.frames}
+    pairs = [Pair(frame, found[file]) for frame, file in zip(frames, files, strict=True)]
+    # Where a set has boxes, a frame with none often shows no animal.
+    boxed = any(frame.boxes for frame in frames)
+    usable = [p for p in pairs if p.truth.boxes or not (boxed and p.truth.annotations)]
+    return usable, results.threshold
+
+
+def share(value: float | None) -> str:
+    return "" if value is None else f"{value:.1%}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     arguments, options = parser.parse_known_args()
-    print("| Set | Frames | AP50 | Baseline |\n|---|---|---|---|")
-    for name, baseline in BASELINE_AP50.items():
+    sets = {}
+    for name in SETS:
         frames = [
-            each for each in read_coco(arguments.data / name / "labels.json") if each.split == "val"
+            each for each in read_dataset(arguments.data / name).frames if each.split == "val"
         ]
-        found = detect(frames, "--min-confidence", "0.01", *options)
-        scored = [pair for pair in zip(frames, found, strict=True) if pair[0].fully_boxed]
-        animals = [[each for each in boxes if each.kind is Kind.ANIMAL] for _, boxes in scored]
-        score = ap50([frame.boxes for frame, _ in scored], animals)
-        print(f"| {name} | {len(scored)} | {score:.3f} | {baseline} |")
+        sets[name], cut = detect(with_bursts(audit(frames)), options)
+
+    every = [pair for pairs in sets.values() for pair in pairs]
+    origin = np.array([name for name, pairs in sets.items() for _ in pairs])
+    scores = np.array([pair.confidence for pair in every], np.float32)
+    occupied = np.array([bool(pair.truth.annotations) for pair in every])
+    kept = cross_fit(
+        groups_of([pair.truth for pair in every]),
+        lambda rows: choose_cut(scores[rows & occupied], REPORT_RECALL, "localizer"),
+        lambda chosen: scores >= chosen,
+    )
+    assert kept is not None
+    print(f"The shipped cut is {cut}. Reported and silent: cross-fitted (at the shipped cut).\n")
+    print(
+        "| Set | Frames | AP50 | Occupied reported | Empties silent | Bursts: missed, false, all |"
+    )
+    print("|---|---|---|---|---|---|")
+    for name, pairs in sets.items():
+        shipped, rows = figures_of(pairs, cut), origin == name
+        reported = f"{kept[rows & occupied].mean():.1%} ({share(shipped.reported)})"
+        silent = (
+            f"{1 - kept[rows & ~occupied].mean():.1%} ({share(shipped.silent)})"
+            if shipped.auc
+            else ""
+        )
+        bursts = f"{shipped.missed_bursts}, {shipped.false_bursts}, {shipped.bursts}"
+        precision = f"{shipped.ap50:.3f}" if shipped.ap50 else ""
+        print(f"| {name} | {len(pairs)} | {precision} | {reported} | {silent} | {bursts} |")
+
+    overall, manifest = figures_of(every, cut), open_bundle().manifest
+    print(f"\nFrames with a person that report one: {share(overall.people_reported)}")
+    print(f"Animal frames that report only animals: {share(overall.only_animals)}")
+    assert manifest.stages.labeler
+    index, classes = index_by_name(manifest.taxa), manifest.stages.labeler.classes
+    for title, known in (("its own species", True), ("other species", False)):
+        named = namings(every, cut, manifest.taxa)
+        grades = Counter(
+            each.grade for each in named if (index.get(each.truth) in classes) == known
+        )
+        print(f"Names at the shipped threshold, for {grades.total()} of {title}: {dict(grades)}")
 
 
 if __name__ == "__main__":

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from trapline_edge.device.host import cache_home, host_name, state_home, usable_cores
 from trapline_edge.errors import TraplineError, explain
+from trapline_edge.files import read_text
 from trapline_edge.telemetry.address import parse_address
 
 if sys.version_info >= (3, 11):
@@ -55,6 +56,8 @@ class DetectionSettings(_Strict):
     confidence: _Cut | None = None
     min_confidence: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
     gate: bool = True
+    scene: bool = True
+    species: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     burst_gap: _Seconds = 60.0
     workers: Annotated[int, Field(ge=1, le=256, strict=True, default_factory=_default_workers)]
 
@@ -107,11 +110,9 @@ def load_settings(file: Path | None, overrides: Mapping[str, Any]) -> Settings:
 
 def _read(file: Path) -> Settings:
     try:
-        settings = Settings.model_validate(tomllib.loads(file.read_text("utf-8-sig")))
+        settings = Settings.model_validate(tomllib.loads(read_text(file)))
     except OSError as error:
         raise TraplineError(f"cannot read the config {file}: {error.strerror}") from error
-    except UnicodeDecodeError as error:
-        raise TraplineError(f"{file} is not UTF-8 text: save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:
         raise TraplineError(f"{file} is not valid TOML: {error}") from error
     except ValidationError as error:

@@ -1,11 +1,13 @@
 """The tree of names, and the rule that climbs it when the labeler is unsure."""
 
+import difflib
 from collections.abc import Sequence
-from typing import Annotated, Literal
+from typing import Annotated, Literal, cast
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from trapline_edge.errors import TraplineError
 from trapline_edge.values import UNNAMED, Floats
 
 Rank = Literal["kingdom", "class", "order", "family", "genus", "species", "subspecies", "other"]
@@ -38,13 +40,36 @@ def lineage(taxa: Sequence[Taxon], index: int) -> list[int]:
     return line
 
 
-class RollUp:
-    """Names the narrowest taxon that holds `threshold` of the labeler's belief."""
+def tempered(scores: Floats, temperature: float) -> Floats:
+    """Rows of probabilities, as if their logits had been divided by `temperature`."""
+    if temperature == 1:
+        return scores
+    softened = np.maximum(scores / scores.max(axis=1, keepdims=True), 1e-30) ** (1 / temperature)
+    return cast(Floats, softened / softened.sum(axis=1, keepdims=True))
 
-    def __init__(self, taxa: Sequence[Taxon], classes: Sequence[int], threshold: float) -> None:
+
+class RollUp:
+    """Names the narrowest taxon that holds `threshold` of the labeler's belief.
+
+    With `allowed`, only those taxa, what lies below them, and the groups above them are named.
+    """
+
+    def __init__(
+        self,
+        taxa: Sequence[Taxon],
+        classes: Sequence[int],
+        threshold: float,
+        allowed: Sequence[str] | None = None,
+    ) -> None:
         self.taxa = taxa
         self._threshold = threshold
-        pairs = [(i, above) for i, taxon in enumerate(classes) for above in lineage(taxa, taxon)]
+        nameable = _nameable(taxa, allowed) if allowed else set(range(len(taxa)))
+        pairs = [
+            (i, above)
+            for i, taxon in enumerate(classes)
+            for above in lineage(taxa, taxon)
+            if above in nameable
+        ]
         self._classes, self._ancestors = np.array(pairs).T
 
     def name(self, scores: Floats) -> tuple[int, float]:
@@ -56,3 +81,30 @@ class RollUp:
     def compatible(self, first: int, second: int) -> bool:
         """Whether one animal could bear both names, as "deer" and "roe deer"."""
         return min(first, second) in lineage(self.taxa, max(first, second))
+
+
+def tidy(name: str) -> str:
+    """One spelling for "Red_Fox", "red-fox" and "red  fox "."""
+    return " ".join(name.replace("_", " ").replace("-", " ").casefold().split())
+
+
+def index_by_name(taxa: Sequence[Taxon]) -> dict[str, int]:
+    """By tidied common and scientific name."""
+    return {
+        tidy(name): index
+        for index, taxon in enumerate(taxa)
+        for name in (taxon.scientific_name, taxon.name)
+        if name
+    }
+
+
+def _nameable(taxa: Sequence[Taxon], allowed: Sequence[str]) -> set[int]:
+    index = index_by_name(taxa)
+    for name in allowed:
+        if tidy(name) not in index:
+            near = difflib.get_close_matches(tidy(name), index, 1)
+            hint = f"; did you mean {near[0]!r}?" if near else ""
+            raise TraplineError(f"detection.species: the bundle does not know {name!r}{hint}")
+    chosen = {index[tidy(name)] for name in allowed}
+    below = {each for each in range(len(taxa)) if chosen.intersection(lineage(taxa, each))}
+    return below.union(*(lineage(taxa, each) for each in chosen))

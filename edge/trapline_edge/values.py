@@ -1,6 +1,7 @@
 """The frozen values that pass between stages."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import IntEnum
 from pathlib import Path
@@ -51,6 +52,9 @@ class Box(NamedTuple):
         return [x, y, round(right - x, digits), round(bottom - y, digits)]
 
 
+WHOLE_FRAME = Box(0.0, 0.0, 1.0, 1.0)
+
+
 @dataclass(frozen=True)
 class Frame:
     """A picture file whose header has been read."""
@@ -83,6 +87,7 @@ class Detection:
     taxon: int = UNNAMED
     """An index into the bundle's taxa."""
     taxon_confidence: float = 0.0
+    traits: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,9 @@ class Finding:
     detections: tuple[Detection, ...]
     faint: tuple[Detection, ...] = ()
     """Boxes under the camera's cut, listed for evaluation and part of no event."""
+    traits: Mapping[str, str] = field(default_factory=dict)
+    wic: Mapping[str, float] = field(default_factory=dict)
+    """The gate's score for each species, if it has them."""
 
 
 @dataclass(frozen=True)

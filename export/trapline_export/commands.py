@@ -86,5 +86,5 @@ def import_(
 
     written = import_model(Request(model, **options), output, base, without)
     for name, stage in written.manifest.stages.present().items():
-        click.echo(f"{name:<10} {stage.architecture}, {stage.licence}, threshold {stage.threshold}")
+        click.echo(f"{name:<10} {stage.architecture}, {stage.licence}")
     click.echo(f"Wrote bundle {written.id} to {output}")

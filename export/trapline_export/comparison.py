@@ -5,13 +5,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trapline_edge.bundle.manifest import BOXES, SCORES, LabelerFacts, LocalizerFacts, StageFacts
+from trapline_edge.bundle.manifest import (
+    BOXES,
+    SCORES,
+    CropFacts,
+    LabelerFacts,
+    LocalizerFacts,
+    StageFacts,
+    TraitFacts,
+    WicFacts,
+)
 from trapline_edge.errors import TraplineError
 from trapline_edge.geometry import Placement, crop, size_of
 from trapline_edge.pipeline.stages import decode_detections
+from trapline_edge.pipeline.traits import vote
 from trapline_edge.runtime.runner import Runner
-from trapline_edge.taxonomy import RollUp, Taxon
-from trapline_edge.values import Box, Detection, Pixels
+from trapline_edge.taxonomy import RollUp, Taxon, tempered
+from trapline_edge.values import WHOLE_FRAME, Box, Detection, Pixels
 from trapline_labels.scoring import ap50
 
 
@@ -23,10 +33,12 @@ class Sample:
 
 def stage_inputs(facts: StageFacts, samples: Iterable[Sample]) -> list[Pixels]:
     """The batches that the camera would give the stage."""
-    if isinstance(facts, LabelerFacts):
+    if isinstance(facts, TraitFacts) and facts.subject == "frame":
+        samples = [Sample(sample.pixels, [WHOLE_FRAME]) for sample in samples]
+    if isinstance(facts, CropFacts):
         size, samples = facts.input_sizes[0], list(samples)
         if not any(sample.animals for sample in samples):
-            raise TraplineError("the frames hold no animal to try the labeler on")
+            raise TraplineError("the frames hold no animal to try it on")
         return [
             crop(sample.pixels, box, facts.margin, size)[None]
             for sample in samples
@@ -66,8 +78,11 @@ class Judge:
         return [decode_detections(each[BOXES][0], each[SCORES][0], cut) for each in outputs]
 
     def _decisions(self, runner: Runner) -> list[int]:
-        scores = [runner.run(images)[SCORES][0] for images in self.inputs]
-        if isinstance(self._facts, LabelerFacts):
-            roll_up = RollUp(self._taxa, self._facts.classes, self._facts.threshold)
-            return [roll_up.name(row)[0] for row in scores]
-        return [int(row.max() >= self._facts.threshold) for row in scores]
+        facts, scores = self._facts, np.vstack([runner.run(each)[SCORES] for each in self.inputs])
+        if isinstance(facts, LabelerFacts):
+            roll_up = RollUp(self._taxa, facts.classes, facts.threshold)
+            return [roll_up.name(row)[0] for row in tempered(scores, facts.temperature)]
+        if isinstance(facts, TraitFacts):
+            return list(vote(scores, facts.thresholds))
+        assert isinstance(facts, WicFacts)
+        return list(scores.max(axis=1) >= facts.threshold)

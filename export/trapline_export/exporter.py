@@ -46,7 +46,7 @@ def export_bundle(
             stage = MasterStage.of(before)
             if target == "jetson":
                 check_for_tensorrt(stage.simple)
-            precision = asked.get(name) or _usual_precision(name, target)
+            precision = asked.get(name) or usual_precision(name, target)
             try:
                 stage, note = _vetted(stage, target, precision, samples, bundle, margin)
             except TraplineError as shortfall:
@@ -63,7 +63,7 @@ def export_bundle(
     return write_bundle(output, bundle.manifest.name, drafts, bundle.manifest.taxa, card), outcomes
 
 
-def _usual_precision(stage: str, target: Target) -> Precision:
+def usual_precision(stage: str, target: Target) -> Precision:
     """INT8 halves a localizer's time on a CPU. It gains little on small classifiers or a Jetson."""
     if target == "jetson":
         return "fp16"
@@ -88,7 +88,7 @@ def _vetted(
         )
     if samples:
         stage = stage.compared([(target, precision)], samples, bundle.manifest.taxa)
-    record = _recorded(stage, target, precision)
+    record = recorded(stage, target, precision)
     if not record:
         raise TraplineError(f"{precision} must be compared with the float model: give --frames")
     origin = "your" if samples else "recorded"
@@ -98,7 +98,7 @@ def _vetted(
     return stage, note
 
 
-def _recorded(stage: MasterStage, target: Target, precision: Precision) -> Comparison | None:
+def recorded(stage: MasterStage, target: Target, precision: Precision) -> Comparison | None:
     records = stage.facts.comparisons
     return next(
         (each for each in records if (each.target, each.precision) == (target, precision)), None

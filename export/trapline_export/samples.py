@@ -9,7 +9,7 @@ from trapline_edge.capture.picture import Picture, UnreadableError
 from trapline_edge.errors import TraplineError
 from trapline_edge.pipeline.stages import Localizer
 from trapline_edge.runtime.onnx_runtime import OnnxRunner
-from trapline_edge.values import Box, Kind
+from trapline_edge.values import WHOLE_FRAME, Kind
 from trapline_export.comparison import Sample
 
 FEWEST_FRAMES, MOST_FRAMES = 20, 200
@@ -19,17 +19,17 @@ _DECODED_SIZE = (640, 480)
 def read_samples(folder: Path, bundle: Bundle) -> list[Sample]:
     """Spread evenly over the folder, in order, with the animals that the bundle finds in each."""
     card = list_card(folder)
-    paths = [path for camera in card.cameras for path in camera]
+    paths = [path for camera in card.cameras.values() for path in camera]
     count = min(len(paths), MOST_FRAMES)
-    chosen = Card(card.root, [[paths[index * len(paths) // count] for index in range(count)]])
+    chosen = Card(card.root, {".": [paths[index * len(paths) // count] for index in range(count)]})
     stage = bundle.manifest.stages.localizer
     localizer = stage and Localizer(
         OnnxRunner(bundle.folder / stage.graphs.cpu.model, threads=0), stage.input_sizes, stage.fit
     )
     samples = []
-    for frame in next(read_cameras(chosen))[0]:
+    for frame in next(read_cameras(chosen))[1]:
         with suppress(UnreadableError):
-            size, animals = _DECODED_SIZE, [Box(0, 0, 1, 1)]
+            size, animals = _DECODED_SIZE, [WHOLE_FRAME]
             if localizer:
                 size = max(size, localizer.place(frame.size).content)
             pixels = Picture(frame).decode(size)

@@ -16,8 +16,7 @@ from trapline_edge.bundle.folder import MANIFEST, Bundle, open_bundle
 from trapline_edge.bundle.golden import write_golden
 from trapline_edge.bundle.manifest import (
     INPUT,
-    LabelerFacts,
-    LocalizerFacts,
+    TRAIT,
     Manifest,
     Precision,
     StageFacts,
@@ -30,11 +29,6 @@ from trapline_edge.values import Pixels
 from trapline_export.ranges import Ranges
 
 CARD = "MODEL_CARD.md"
-_FACTS: dict[str, type[StageFacts]] = {
-    "wic": StageFacts,
-    "localizer": LocalizerFacts,
-    "labeler": LabelerFacts,
-}
 
 
 @dataclass(frozen=True)
@@ -55,7 +49,7 @@ class StageDraft:
         models = {file: onnx.load_from_string((folder / file).read_bytes()) for file in files}
         with np.load(folder / stage.graphs.cpu.golden) as golden:
             return cls(
-                _FACTS[name].model_validate(stage.model_dump(exclude={"graphs", "ranges"})),
+                stage.facts(),
                 {role: (models[graph.model], graph.precision) for role, graph in graphs.items()},
                 golden[INPUT][0],
                 json.loads((folder / stage.ranges).read_bytes()) if stage.ranges else None,
@@ -71,10 +65,14 @@ def write_bundle(
     draft.mkdir(parents=True)
     try:
         (draft / CARD).write_text(card, encoding="utf-8")
+        written = {key: _write_stage(draft, key, stage) for key, stage in stages.items()}
+        traits = {
+            key.removeprefix(TRAIT): written.pop(key) for key in stages if key.startswith(TRAIT)
+        }
         content = {
             "name": name,
             "card": CARD,
-            "stages": {key: _write_stage(draft, key, stage) for key, stage in stages.items()},
+            "stages": written | {"traits": traits},
             "taxa": taxa,
             "files": {path.name: digest_of(path) for path in sorted(draft.iterdir())},
         }

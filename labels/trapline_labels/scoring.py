@@ -11,23 +11,37 @@ from pycocotools.cocoeval import COCOeval
 
 from trapline_edge.values import Box, Detection
 
+_OUT_OF_RANGE = 1e12
 
-def ap50(truth: Sequence[Sequence[Box]], found: Sequence[Sequence[Detection]]) -> float:
-    """COCO's average precision at an overlap of one half, over frames, whatever the kind."""
-    with contextlib.redirect_stdout(io.StringIO()):  # pycocotools narrates its work
-        evaluation = COCOeval(
-            _as_coco([[(box, 1.0) for box in frame] for frame in truth]),
-            _as_coco([[(each.box, each.confidence) for each in frame] for frame in found]),
-            "bbox",
-        )
+
+def ap50(
+    truth: Sequence[Sequence[Box]],
+    found: Sequence[Sequence[Detection]],
+    ignored: Sequence[Sequence[Box]] | None = None,
+) -> float:
+    """COCO's average precision at an overlap of one half, over frames, whatever the kind.
+
+    Finding an `ignored` box is neither right nor wrong.
+    """
+    others = ignored or [[] for _ in truth]
+    # pycocotools ignores a true box whose stated area is out of its range.
+    true_rows = [
+        [(box, 1.0, 1.0) for box in frame] + [(box, 1.0, _OUT_OF_RANGE) for box in skipped]
+        for frame, skipped in zip(truth, others, strict=True)
+    ]
+    found_rows = [[(each.box, each.confidence, 1.0) for each in frame] for frame in found]
+    with contextlib.redirect_stdout(io.StringIO()):  # it narrates its work
+        evaluation = COCOeval(_as_coco(true_rows), _as_coco(found_rows), "bbox")
+        evaluation.params.areaRng = evaluation.params.areaRng[:1]
+        evaluation.params.maxDets = [max(map(len, found_rows), default=0) + 1]
         evaluation.params.iouThrs = np.array([0.5])
         evaluation.evaluate()
         evaluation.accumulate()
     return float(evaluation.eval["precision"][0, :, 0, 0, -1].mean())
 
 
-def _as_coco(frames: Sequence[Sequence[tuple[Box, float]]]) -> Any:
-    rows = [(image, box, score) for image, frame in enumerate(frames) for box, score in frame]
+def _as_coco(frames: Sequence[Sequence[tuple[Box, float, float]]]) -> Any:
+    rows = [(image, *row) for image, frame in enumerate(frames) for row in frame]
     coco = COCO()
     coco.dataset = {
         "images": [{"id": image} for image in range(len(frames))],
@@ -38,11 +52,11 @@ def _as_coco(frames: Sequence[Sequence[tuple[Box, float]]]) -> Any:
                 "image_id": image,
                 "category_id": 1,
                 "bbox": list(box),
-                "area": box.width * box.height,
+                "area": area,
                 "iscrowd": 0,
                 "score": score,
             }
-            for number, (image, box, score) in enumerate(rows, start=1)
+            for number, (image, box, score, area) in enumerate(rows, start=1)
         ],
     }
     coco.createIndex()

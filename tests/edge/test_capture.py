@@ -15,11 +15,11 @@ TAG = ExifTags.Base
 
 
 def cameras(source):
-    return [[frame.file for frame in frames] for frames, _ in read_cameras(list_card(source))]
+    return [[frame.file for frame in frames] for _, frames, _ in read_cameras(list_card(source))]
 
 
 def only_frame(path):
-    [([frame], [])] = read_cameras(list_card(path))
+    [(_, [frame], [])] = read_cameras(list_card(path))
     return frame
 
 

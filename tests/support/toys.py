@@ -10,7 +10,7 @@ import numpy as np
 from onnx import numpy_helper, parser
 from PIL import ExifTags, Image
 
-from trapline_edge.bundle.manifest import LabelerFacts, LocalizerFacts, StageFacts
+from trapline_edge.bundle.manifest import LabelerFacts, LocalizerFacts, WicFacts
 from trapline_edge.taxonomy import Taxon
 from trapline_export.writer import StageDraft, write_bundle
 
@@ -78,7 +78,7 @@ def labeler():
 def drafts():
     common = {"architecture": "toy", "licence": "Apache-2.0"}
     facts = {
-        "wic": StageFacts(input_sizes=(SIZE,), threshold=0.7, **common),
+        "wic": WicFacts(input_sizes=(SIZE,), threshold=0.7, **common),
         "localizer": LocalizerFacts(input_sizes=(SIZE,), threshold=0.45, fit="letterbox", **common),
         "labeler": LabelerFacts(
             input_sizes=((32, 32),), threshold=0.8, classes=(2, 3), margin=0, **common

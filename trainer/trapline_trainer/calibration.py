@@ -1,67 +1,184 @@
-"""Thresholds, chosen on frames that a network never saw."""
+"""A bundle's thresholds, set by running the camera's own loop on frames that it never saw."""
 
-import zlib
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-import torch
-from numpy.typing import NDArray
 
-from trapline_edge.taxonomy import RollUp, Taxon, lineage
-from trapline_edge.values import UNNAMED, Floats
+from trapline_edge.bundle.folder import Bundle
+from trapline_edge.capture.folder import Card, natural_key
+from trapline_edge.config import DetectionSettings, RuntimeSettings
+from trapline_edge.errors import TraplineError
+from trapline_edge.geometry import crop, overlaps, to_corners
+from trapline_edge.pipeline.examiner import Examiner
+from trapline_edge.pipeline.loop import read_card
+from trapline_edge.runtime.loading import Runners
+from trapline_edge.taxonomy import index_by_name, lineage, tempered
+from trapline_edge.telemetry.journal import Journal
+from trapline_edge.values import Box, Burst, Finding, Floats, Kind
+from trapline_labels.frames import UNNAMED, LabelledFrame
+from trapline_trainer.pictures import load, load_around
+from trapline_trainer.thresholds import Mask, Names, cross_fit, cut_for_recall, fit_temperature
 
-Mask = NDArray[np.bool_]
-
-_NAMING_THRESHOLDS = np.arange(0.55, 0.995, 0.01)
-
-
-def cut_for_recall(occupied_scores: Floats, recall: float) -> float:
-    """The highest cut that keeps that share of occupied frames."""
-    return float(np.quantile(occupied_scores, 1 - recall, method="lower"))
+GATE_RECALL, REPORT_RECALL = 0.995, 0.95
+_CUT_RANGES = {"wic": (0.0, 1.0), "localizer": (0.1, 0.9)}
+"""Below 0.1 a lone frame reports every shadow, however many animals the labels say were missed."""
+_FEWEST = 5
 
 
-def fit_temperature(scores: Floats, classes: NDArray[np.int64]) -> float:
-    """The divisor of the logits under which the true classes are likeliest."""
-    logits, wanted = torch.from_numpy(scores).clamp(min=1e-12).log(), torch.from_numpy(classes)
-    return min(
-        map(float, np.geomspace(0.3, 4, 60)),
-        key=lambda each: float(torch.nn.functional.cross_entropy(logits / each, wanted)),
+@dataclass(frozen=True)
+class Calibrated:
+    changes: dict[str, Any]
+    """To the stage's facts."""
+    figure: str
+
+
+def calibrate(
+    bundle: Bundle,
+    stages: Collection[str],
+    frames: Sequence[LabelledFrame],
+    recall: float | None = None,
+) -> dict[str, Calibrated]:
+    """`frames` have bursts. `recall` is the share of occupied frames to keep."""
+    frames = sorted(frames, key=lambda frame: natural_key(str(frame.path)))
+    settings = DetectionSettings.model_validate({"gate": False, "min_confidence": 0.001})
+    results = {}
+    with closing(Runners(bundle, RuntimeSettings(use="cpu"))) as runners:
+        if "wic" in stages:
+            gate = Examiner(
+                bundle, runners.by_stage, settings.model_copy(update={"gate": True})
+            ).wic
+            assert gate
+            scores = [gate.scores(load(frame.path)).max() for frame in frames]
+            results["wic"] = _cut(frames, np.array(scores), recall or GATE_RECALL, "wic")
+        examiner = Examiner(bundle, runners.by_stage, settings)
+        findings = _findings(frames, examiner, settings) if set(stages) - {"wic"} else []
+        if "localizer" in stages:
+            listed = [(*each.detections, *each.faint) for each in findings]
+            scores = [max((box.confidence for box in boxes), default=0) for boxes in listed]
+            results["localizer"] = _cut(
+                frames, np.array(scores), recall or REPORT_RECALL, "localizer"
+            )
+        if "labeler" in stages:
+            results["labeler"] = _naming(frames, findings, examiner)
+    return results
+
+
+def _findings(
+    frames: Sequence[LabelledFrame], examiner: Examiner, settings: DetectionSettings
+) -> list[Finding]:
+    cameras = defaultdict(list)
+    for frame in frames:
+        cameras[f"{frame.camera or frame.path.parent}"].append(frame.path)
+    found: dict[Path, Finding] = {}
+    with closing(Journal(None, None, "calibration")) as journal:
+        for result in read_card(
+            Card(Path(frames[0].path.anchor), cameras), examiner, journal, settings
+        ):
+            if isinstance(result, Burst):
+                found |= {frame.path: finding for frame, finding in result.findings}
+    return [found.get(frame.path, Finding(())) for frame in frames]
+
+
+def groups_of(frames: Sequence[LabelledFrame]) -> list[str]:
+    """Cameras; but bursts within a camera that is too large a share of the frames to hold out."""
+    sizes = Counter(frame.camera for frame in frames)
+    small = {camera for camera, size in sizes.items() if camera and size <= len(frames) / 3}
+    return [str(frame.camera if frame.camera in small else frame.burst) for frame in frames]
+
+
+def choose_cut(occupied_scores: Floats, recall: float, stage: str) -> float:
+    cut = cut_for_recall(occupied_scores, recall) if len(occupied_scores) else 0
+    # Too few frames cannot show so high a recall, so the cut keeps well under the faintest.
+    cut = cut / 2 if len(occupied_scores) * (1 - recall) < 1 else cut
+    return round(float(np.clip(cut, *_CUT_RANGES[stage])), 4)
+
+
+def _cut(frames: Sequence[LabelledFrame], scores: Floats, recall: float, stage: str) -> Calibrated:
+    occupied = np.array([bool(frame.annotations) for frame in frames])
+    if occupied.sum() < _FEWEST:
+        raise TraplineError(
+            f"calibration needs {_FEWEST} occupied frames, and there are {occupied.sum()}"
+        )
+
+    def choose(rows: Mask) -> float:
+        return choose_cut(scores[rows & occupied], recall, stage)
+
+    figure = "one burst is too few to measure it fairly"
+    if (kept := cross_fit(groups_of(frames), choose, lambda cut: scores >= cut)) is not None:
+        figure = f"keeps {kept[occupied].mean():.1%} of {occupied.sum():,} occupied frames"
+        if not occupied.all():
+            figure += (
+                f", and drops {1 - kept[~occupied].mean():.0%} of {(~occupied).sum():,} empty ones"
+            )
+    return Calibrated({"threshold": choose(np.ones(len(frames), bool))}, figure)
+
+
+def _naming(
+    frames: Sequence[LabelledFrame], findings: Sequence[Finding], examiner: Examiner
+) -> Calibrated:
+    stage, facts, taxa = (
+        examiner.labeler,
+        examiner.bundle.manifest.stages.labeler,
+        examiner.bundle.manifest.taxa,
     )
-
-
-def name_outcomes(roll_up: RollUp, scores: Floats, truths: Sequence[int]) -> tuple[Mask, Mask]:
-    """Which crops get a name of family rank or narrower, and which names are not wrong."""
-    names = [roll_up.name(row)[0] for row in scores]
-    narrow = ("family", "genus", "species", "subspecies")
-    named = np.array([name != UNNAMED and roll_up.taxa[name].rank in narrow for name in names])
-    right = [
-        name in lineage(roll_up.taxa, truth) for name, truth in zip(names, truths, strict=True)
+    assert stage
+    assert facts
+    animals = [
+        (replace(frame, annotations=(truth,)), *seen)
+        for frame, finding in zip(frames, findings, strict=True)
+        for truth in frame.annotations
+        if truth.kind is Kind.ANIMAL
+        and truth.category not in UNNAMED
+        and (seen := _seen_as(truth.box, finding, alone=len(frame.annotations) == 1))
     ]
-    return named, np.array(right)
+    index = index_by_name(taxa)
+    truths = [index.get(frame.annotations[0].category) for frame, _, _ in animals]
+    right = np.array(
+        [[truth in lineage(taxa, each) for each in facts.classes] for truth in truths], bool
+    )
+    if not len(right) or (known := right.any(axis=1)).sum() < _FEWEST:
+        raise TraplineError(
+            f"calibration needs {_FEWEST} animals of the labeler's species that the localizer finds"
+        )
+    crops = (
+        crop(*load_around(f.path, box), stage.margin, stage.size)[None] for f, box, _ in animals
+    )
+    scores = np.vstack([stage.runner.run(each)["scores"] for each in crops])
+    temperature = fit_temperature(scores[known], right[known])
+
+    # The camera names a track, not a frame, so each animal gets its burst's vote.
+    beliefs, tracks = tempered(scores, temperature), defaultdict(list)
+    for number, (frame, _, _) in enumerate(animals):
+        tracks[frame.camera, frame.burst, frame.annotations[0].category].append(number)
+    for members in tracks.values():
+        beliefs[members] = np.average(beliefs[members], 0, [animals[each][2] for each in members])
+    names = Names(taxa, facts.classes, beliefs, truths)
+    groups, figure = (
+        groups_of([frame for frame, _, _ in animals]),
+        "one burst is too few to measure it fairly",
+    )
+    named, correct = (cross_fit(groups, names.choose, each) for each in (names.named, names.right))
+    if named is not None and correct is not None:
+        given, strangers = correct[named & names.known], (named & ~correct)[~names.known]
+        figure = (
+            f"names {len(given) / max(1, names.known.sum()):.0%} of {names.known.sum():,} "
+            f"animals of its species, {given.sum() / max(1, len(given)):.0%} rightly"
+        )
+        if len(strangers):
+            figure += f"; misnames {strangers.mean():.0%} of {len(strangers):,} of other species"
+    threshold = names.choose(np.ones(len(animals), bool))
+    return Calibrated({"threshold": threshold, "temperature": temperature}, figure)
 
 
-def threshold_for_precision(
-    taxa: Sequence[Taxon],
-    classes: Sequence[int],
-    scores: Floats,
-    truths: Sequence[int],
-    precision: float,
-) -> float:
-    """The lowest roll-up threshold at which that share of the names given is right."""
-    for threshold in _NAMING_THRESHOLDS:
-        named, right = name_outcomes(RollUp(taxa, classes, threshold), scores, truths)
-        if not named.any() or right[named].mean() >= precision:
-            break
-    return round(float(threshold), 2)
-
-
-def cross_fit(
-    groups: Sequence[str], choose: Callable[[Mask], float], apply: Callable[[float], Mask]
-) -> Mask:
-    """Each frame's outcome under a threshold that was chosen without its camera or burst."""
-    folds = np.array([zlib.crc32(group.encode()) % 4 for group in groups])
-    outcome = np.zeros(len(groups), bool)
-    for fold in np.unique(folds):
-        held_out = folds == fold
-        outcome[held_out] = apply(choose(~held_out))[held_out]
-    return outcome
+def _seen_as(truth: Box | None, finding: Finding, alone: bool) -> tuple[Box, float] | None:
+    """The box that the camera would crop for a labelled animal, and its confidence."""
+    found = [each for each in finding.detections if each.kind is Kind.ANIMAL]
+    if truth and found:
+        near = overlaps(to_corners([truth]), to_corners([each.box for each in found]))[0]
+        found = [found[int(near.argmax())]] if near.max() >= 0.5 else []
+    return (found[0].box, found[0].confidence) if found and (truth or alone) else None

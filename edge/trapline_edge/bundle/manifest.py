@@ -7,11 +7,13 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, 
 
 from trapline_edge.geometry import Fit
 from trapline_edge.taxonomy import MAX_TAXA, Taxon
+from trapline_edge.values import Kind
 
 FORMAT_VERSION = 1
 INPUT = "image"
 BOXES = "boxes"
 SCORES = "scores"
+TRAIT = "trait-"
 
 _CROP_BATCHES = (1, 2, 4, 8)
 """The batch sizes that a GPU prepares for. The last bounds the memory that a herd takes."""
@@ -28,6 +30,7 @@ def _inside_bundle(name: str) -> str:
 
 
 FileName = Annotated[str, AfterValidator(_inside_bundle)]
+TraitName = Annotated[str, Field(pattern=r"^\w[\w -]{0,63}$")]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
@@ -69,20 +72,42 @@ class StageFacts(_Strict):
 
     architecture: str
     input_sizes: Annotated[tuple[tuple[PositiveInt, PositiveInt], ...], Field(min_length=1)]
-    threshold: Share
     licence: str
     credits: tuple[Credit, ...] = ()
     comparisons: tuple[Comparison, ...] = ()
 
+    @property
+    def batches(self) -> tuple[int, ...]:
+        return (1,)
+
+    @property
+    def score_count(self) -> int | None:
+        """How many scores its graph must give, where that is fixed."""
+        return None
+
+
+class WicFacts(StageFacts):
+    threshold: Share
+    labels: tuple[str, ...] = ()
+    """The species of each score, for a gate that has one for each."""
+
+    @property
+    def score_count(self) -> int | None:
+        return len(self.labels) or None
+
 
 class LocalizerFacts(StageFacts):
+    threshold: Share
     fit: Fit
+    weighs_motion: bool = False
+    """Whether the threshold was set for scores that the burst and the scene have adjusted."""
+
+    @property
+    def score_count(self) -> int:
+        return len(Kind)
 
 
-class LabelerFacts(StageFacts):
-    threshold: Annotated[float, Field(gt=0.5, le=1)]
-    classes: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)]
-    """The taxon of each score."""
+class CropFacts(StageFacts):
     margin: Share
     batched: bool = True
     """Whether its graph takes more than one crop at a time."""
@@ -90,6 +115,27 @@ class LabelerFacts(StageFacts):
     @property
     def batches(self) -> tuple[int, ...]:
         return _CROP_BATCHES if self.batched else (1,)
+
+
+class LabelerFacts(CropFacts):
+    threshold: Annotated[float, Field(gt=0.5, le=1)]
+    classes: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)]
+    """The taxon of each score."""
+    temperature: Annotated[float, Field(ge=0.1, le=10)] = 1.0
+
+    @property
+    def score_count(self) -> int:
+        return len(self.classes)
+
+
+class TraitFacts(CropFacts):
+    subject: Literal["crop", "frame"]
+    thresholds: Annotated[tuple[tuple[Share, Share], ...], Field(min_length=1)]
+    """For each model of the ensemble: absent up to the first, present from the second."""
+
+    @property
+    def score_count(self) -> int:
+        return len(self.thresholds)
 
 
 class Stage(StageFacts):
@@ -100,6 +146,14 @@ class Stage(StageFacts):
         names = {name for _, graph in self.graphs if graph for name in (graph.model, graph.golden)}
         return names | {self.ranges} if self.ranges else names
 
+    def facts(self) -> StageFacts:
+        kind: type[StageFacts] = type(self).__bases__[0]
+        return kind.model_validate(self.model_dump(exclude={"graphs", "ranges"}))
+
+
+class WicStage(WicFacts, Stage):
+    pass
+
 
 class LocalizerStage(LocalizerFacts, Stage):
     pass
@@ -109,13 +163,21 @@ class LabelerStage(LabelerFacts, Stage):
     pass
 
 
+class TraitStage(TraitFacts, Stage):
+    pass
+
+
 class Stages(_Strict):
-    wic: Stage | None = None
+    wic: WicStage | None = None
     localizer: LocalizerStage | None = None
     labeler: LabelerStage | None = None
+    traits: dict[TraitName, TraitStage] = {}
 
     def present(self) -> dict[str, Stage]:
-        return {name: stage for name, stage in self if stage}
+        """By name. A trait's is its own after `TRAIT`."""
+        single = {"wic": self.wic, "localizer": self.localizer, "labeler": self.labeler}
+        traits = {TRAIT + name: stage for name, stage in self.traits.items()}
+        return {name: stage for name, stage in (single | traits).items() if stage}
 
 
 class Manifest(_Strict):

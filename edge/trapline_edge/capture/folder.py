@@ -15,7 +15,7 @@ from trapline_edge.capture.picture import MAX_BYTES, UnreadableError, open_image
 from trapline_edge.errors import TraplineError
 from trapline_edge.values import Failure, Frame
 
-_PICTURES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp"}
+PICTURES = {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".tif", ".tiff", ".webp"}
 _LITTER = {"$recycle.bin", "system volume information", "__macosx", "@eadir", "lost+found"}
 _LITTER |= {"thumbs.db", "desktop.ini"}
 _SAMPLE_BYTES = 8192
@@ -26,13 +26,14 @@ class Card:
     """What a source holds, by name alone."""
 
     root: Path
-    cameras: list[list[Path]] = field(default_factory=list)
+    cameras: dict[str, list[Path]] = field(default_factory=dict)
+    """By folder."""
     unreadable_folders: list[Failure] = field(default_factory=list)
     passed_over: Counter[str] = field(default_factory=Counter)
     """Files that are not pictures, by suffix."""
 
     def __len__(self) -> int:
-        return sum(map(len, self.cameras)) + len(self.unreadable_folders)
+        return sum(map(len, self.cameras.values())) + len(self.unreadable_folders)
 
     def name_of(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
@@ -41,7 +42,7 @@ class Card:
 def list_card(source: Path) -> Card:
     """A folder is one camera, except that the folders of one DCIM are one together."""
     if source.is_file():
-        return Card(source.parent, [[source]])
+        return Card(source.parent, {".": [source]})
     if not source.is_dir():
         raise TraplineError(f"there is no folder {source}")
     card = Card(source.resolve())
@@ -49,18 +50,18 @@ def list_card(source: Path) -> Card:
     for folder, names in _walk(card):
         camera = folder.parent if folder.parent.name.upper() == "DCIM" else folder
         for path in (folder / name for name in names):
-            if path.suffix.lower() in _PICTURES:
-                cameras[camera].append(path)
+            if path.suffix.lower() in PICTURES:
+                cameras[os.path.relpath(camera, card.root)].append(path)
             else:
                 card.passed_over[path.suffix.lower()] += 1
-    card.cameras = list(cameras.values())
+    card.cameras = dict(cameras)
     return card
 
 
-def read_cameras(card: Card) -> Iterator[tuple[list[Frame], list[Failure]]]:
-    """Each camera's frames by time, then those without one by name, and its failures."""
+def read_cameras(card: Card) -> Iterator[tuple[str, list[Frame], list[Failure]]]:
+    """Each camera's folder, frames and failures. Frames go by time, and without one by name."""
     copies: Counter[str] = Counter()
-    for paths in card.cameras:
+    for camera, paths in card.cameras.items():
         frames, failures = [], []
         for path in paths:
             try:
@@ -68,7 +69,12 @@ def read_cameras(card: Card) -> Iterator[tuple[list[Frame], list[Failure]]]:
             except UnreadableError as error:
                 failures.append(Failure(card.name_of(path), str(error)))
         frames.sort(key=lambda frame: (frame.time or datetime.max).replace(tzinfo=None))
-        yield frames, failures
+        yield camera, frames, failures
+
+
+def read_frame(path: Path) -> Frame:
+    """One file on its own. Raises UnreadableError."""
+    return _read_header(path, path.name, Counter())
 
 
 def _walk(card: Card) -> Iterator[tuple[Path, list[str]]]:
@@ -87,13 +93,14 @@ def _walk(card: Card) -> Iterator[tuple[Path, list[str]]]:
         yield Path(folder), _in_natural_order(names)
 
 
+def natural_key(name: str) -> tuple[str, str]:
+    """Puts IMG_9 before IMG_10."""
+    return re.sub(r"\d+", lambda run: run[0].zfill(20), name.casefold()), name
+
+
 def _in_natural_order(names: list[str]) -> list[str]:
-    """Without litter, and with IMG_9 before IMG_10."""
-    wanted = (name for name in names if name[0] != "." and name.lower() not in _LITTER)
-    return sorted(
-        wanted,
-        key=lambda name: (re.sub(r"\d+", lambda run: run[0].zfill(20), name.casefold()), name),
-    )
+    """Without litter."""
+    return sorted((n for n in names if n[0] != "." and n.lower() not in _LITTER), key=natural_key)
 
 
 def _read_header(path: Path, name: str, copies: Counter[str]) -> Frame:

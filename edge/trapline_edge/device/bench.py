@@ -109,7 +109,7 @@ def run_bench(
 
 def _latencies(examiner: Examiner, card: Card) -> dict[str, Latency]:
     timings: dict[str, list[float]] = {}
-    frames = (frame for frames, _ in read_cameras(card) for frame in frames)
+    frames = (frame for _, frames, _ in read_cameras(card) for frame in frames)
     for frame in islice(frames, _LATENCY_FRAMES):
         try:
             for name, step in _steps(examiner, Picture(frame)):
@@ -129,7 +129,7 @@ def _steps(examiner: Examiner, picture: Picture) -> Iterator[tuple[str, Callable
     pixels = decode()
     yield "decode", decode
     if examiner.wic:
-        yield "wic", partial(examiner.wic.score, pixels)
+        yield "wic", partial(examiner.wic.scores, pixels)
     if examiner.localizer:
         yield "localizer", partial(examiner.localizer.find, pixels, examiner.cut)
     if examiner.labeler:

@@ -32,12 +32,13 @@ def continues(burst: Sequence[Look], look: Look, gap: float) -> bool:
         return False
     if last.frame.time and look.frame.time:
         return seconds_between(last.frame.time, look.frame.time) <= gap
-    if last.likeness and look.likeness:
-        # With no clock, a run of empty frames is the only sign that a visit is over.
-        recent = burst[-_QUIET_FRAMES:]
-        over = len(recent) == _QUIET_FRAMES and not any(each.candidates for each in recent)
-        return not over and last.likeness.matches(look.likeness)
-    return False
+    if last.frame.time or look.frame.time:
+        return False
+    # With no clock, a run of empty frames is the only sign that a visit is over.
+    recent = burst[-_QUIET_FRAMES:]
+    quiet = len(recent) == _QUIET_FRAMES and not any(each.occupied for each in recent)
+    revisited = quiet and look.occupied and any(each.occupied for each in burst)
+    return not revisited and last.view.same_moment(look.view)
 
 
 def seconds_between(earlier: datetime, later: datetime) -> int:

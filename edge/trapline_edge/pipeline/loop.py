@@ -10,7 +10,9 @@ from trapline_edge.capture.folder import Card, read_cameras
 from trapline_edge.config import DetectionSettings
 from trapline_edge.pipeline.bursts import group_bursts
 from trapline_edge.pipeline.events import summarise
+from trapline_edge.pipeline.evidence import Verdict, learn, weigh
 from trapline_edge.pipeline.examiner import Examiner, Look
+from trapline_edge.pipeline.scene import Scene
 from trapline_edge.pipeline.tracking import follow
 from trapline_edge.telemetry.journal import Journal
 from trapline_edge.values import Burst, Failure, Finding, Frame
@@ -23,22 +25,22 @@ def read_card(
     yield from card.unreadable_folders
     journal.learn_names(examiner.bundle.id, examiner.bundle.manifest.taxa)
     with closing(_Workers(settings.workers)) as workers:
-        for frames, failures in read_cameras(card):
+        for camera, frames, failures in read_cameras(card):
             yield from failures
             earlier, fresh = journal.recall(frames)
             yield from earlier
+            scene = Scene(journal.scene(camera)) if settings.scene and examiner.localizer else None
             for looks in group_bursts(workers.map(examiner.look, fresh), settings.burst_gap):
                 if isinstance(looks, Failure):
                     yield looks
                     continue
-                looks = _look_again(looks, examiner, workers)
-                tracked = follow([look.candidates for look in looks], examiner.roll_up)
-                findings = [
-                    (look.frame, Finding(detections, look.faint))
-                    for look, detections in zip(looks, tracked, strict=True)
-                ]
+                looks, verdicts = _judge(looks, scene, examiner, workers)
+                findings = _findings(looks, verdicts, examiner)
                 event = summarise(findings, examiner.bundle.id)
-                yield journal.commit(findings, event, examiner.bundle.id, examiner.signature)
+                learned = {camera: learn(scene, looks, verdicts)} if scene else {}
+                yield journal.commit(
+                    findings, event, examiner.bundle.id, examiner.signature, learned
+                )
 
 
 class _Workers:
@@ -64,11 +66,26 @@ class _Workers:
         self._pool.shutdown(cancel_futures=True)
 
 
-def _look_again(looks: Sequence[Look], examiner: Examiner, workers: _Workers) -> list[Look]:
-    """Where a burst holds something, the gate's word on its other frames is not enough."""
-    if not any(look.candidates for look in looks):
-        return list(looks)
+def _judge(
+    looks: list[Look], scene: Scene | None, examiner: Examiner, workers: _Workers
+) -> tuple[list[Look], list[Verdict]]:
+    verdicts = weigh(looks, scene, examiner.cut, examiner.adjusts)
     gated = [look.frame for look in looks if look.gated]
+    if not gated or not any(verdict.reported for verdict in verdicts):
+        return looks, verdicts
+    # Where a burst holds something, the gate's word on its other frames is not enough.
     again = workers.map(partial(examiner.look, gate=False), gated)
     better = {look.frame.key: look for look in again if isinstance(look, Look)}
-    return [better.get(look.frame.key, look) for look in looks]
+    looks = [better.get(look.frame.key, look) for look in looks]
+    return looks, weigh(looks, scene, examiner.cut, examiner.adjusts)
+
+
+def _findings(
+    looks: Sequence[Look], verdicts: Sequence[Verdict], examiner: Examiner
+) -> list[tuple[Frame, Finding]]:
+    tracked = follow([verdict.reported for verdict in verdicts], examiner.roll_up)
+    findings = []
+    for look, verdict, detections in zip(looks, verdicts, tracked, strict=True):
+        faint = tuple(each for each in verdict.rejected if each.confidence >= examiner.listed)
+        findings.append((look.frame, Finding(detections, faint, look.traits, look.wic)))
+    return findings

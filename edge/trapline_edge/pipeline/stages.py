@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trapline_edge.bundle.manifest import BOXES, SCORES
+from trapline_edge.bundle.manifest import BOXES, SCORES, CropFacts
 from trapline_edge.geometry import Fit, Placement, Size, crop, size_of, to_box
 from trapline_edge.pipeline.suppression import suppress
 from trapline_edge.runtime.runner import Runner
@@ -20,10 +20,10 @@ class Wic:
     def place(self, frame: Size) -> Placement:
         return Placement.choose(frame, self.sizes, "stretch")
 
-    def score(self, pixels: Pixels) -> float:
-        """How likely it is that the frame holds anything."""
+    def scores(self, pixels: Pixels) -> Floats:
+        """How likely it is that the frame holds anything, or each species."""
         images = self.place(size_of(pixels)).apply(pixels)[None]
-        return float(self.runner.run(images)[SCORES].max())
+        return self.runner.run(images)[SCORES].ravel()
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,11 @@ class CropStage:
     runner: Runner
     size: Size
     margin: float
-    batch: int = 1
+    batch: int
+
+    @classmethod
+    def of(cls, facts: CropFacts, runner: Runner) -> "CropStage":
+        return cls(runner, facts.input_sizes[0], facts.margin, facts.batches[-1])
 
     def describe(self, pixels: Pixels, boxes: Sequence[Box]) -> list[Floats]:
         vectors: list[Floats] = []

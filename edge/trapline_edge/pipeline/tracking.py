@@ -1,6 +1,5 @@
 """Following each animal through a burst, so that all its frames agree on what it is."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -17,21 +16,26 @@ _SAME_PLACE = 0.5
 class _Track:
     def __init__(self, candidate: Candidate, roll_up: RollUp) -> None:
         self._roll_up = roll_up
-        self._kind_votes: dict[Kind, float] = defaultdict(float)
+        self._kind_votes = dict.fromkeys(Kind, 0.0)
         self._beliefs: Floats | None = None
+        self._belief_weight = 0.0
+        self.weak = True
         self.add(candidate)
 
     def add(self, candidate: Candidate) -> None:
         detection = candidate.detection
         self.box = detection.box
-        self._kind_votes[detection.kind] += detection.confidence
+        self.weak &= candidate.weak
+        if not candidate.weak:  # so only a firm box can raise the alarm of a person or vehicle
+            self._kind_votes[detection.kind] += detection.confidence
         self.kind = max(self._kind_votes, key=self._kind_votes.__getitem__)
         if candidate.beliefs is not None:
             vote = candidate.beliefs * np.float32(detection.confidence)
             self._beliefs = vote if self._beliefs is None else self._beliefs + vote
+            self._belief_weight += detection.confidence
         self.taxon, self.taxon_confidence = UNNAMED, 0.0
         if self.kind is Kind.ANIMAL and self._beliefs is not None:
-            mean = self._beliefs / np.float32(self._kind_votes[Kind.ANIMAL])
+            mean = self._beliefs / np.float32(self._belief_weight)
             self.taxon, self.taxon_confidence = self._roll_up.name(mean)
 
     def verdict(self, detection: Detection) -> Detection:
@@ -76,7 +80,7 @@ def _match(tracks: list[_Track], arrivals: list[_Track], roll_up: RollUp) -> dic
             continue
         track, arrival = tracks[row], arrivals[column]
         alike = track.kind is arrival.kind and roll_up.compatible(track.taxon, arrival.taxon)
-        if alike or same_place[row, column]:
+        if alike or track.weak or arrival.weak or same_place[row, column]:
             matches[column] = track
             taken.add(row)
             if len(matches) == min(len(tracks), len(arrivals)):

@@ -41,6 +41,10 @@ class MegaDetectorReport:
                 record["datetime"] = frame.time.strftime("%Y:%m:%d %H:%M:%S")
             if finding.detections:
                 record["event_id"] = result.event_id
+            if finding.traits:
+                record["traits"] = dict(finding.traits)
+            if finding.wic:
+                record["wic"] = {name: round(score, 4) for name, score in finding.wic.items()}
             self._keep(record)
 
     def finish(self) -> None:
@@ -83,6 +87,8 @@ class MegaDetectorReport:
             record["classifications"] = [
                 [self._category(name, detection.taxon), round(detection.taxon_confidence, 3)]
             ]
+        if detection.traits:
+            record["traits"] = dict(detection.traits)
         return record
 
     def _category(self, name: Name, taxon: int) -> str:

@@ -7,14 +7,14 @@ from importlib.util import find_spec
 
 from trapline_edge.bundle.folder import Bundle, BundleError
 from trapline_edge.bundle.golden import check_golden
-from trapline_edge.bundle.manifest import SCORES, Graph, LabelerStage, LocalizerStage, Stage
+from trapline_edge.bundle.manifest import SCORES, Graph, Stage
 from trapline_edge.config import RuntimeSettings
 from trapline_edge.device.board import read_board
 from trapline_edge.runtime.engine_builder import Shape
 from trapline_edge.runtime.onnx_runtime import OnnxRunner
 from trapline_edge.runtime.runner import Runner, RunnerError
 from trapline_edge.runtime.tensor_rt import TensorRt, TensorRtRunner
-from trapline_edge.values import Floats, Kind, Pixels, RuntimeState
+from trapline_edge.values import Floats, Pixels, RuntimeState
 
 _log = logging.getLogger(__name__)
 
@@ -91,10 +91,8 @@ class Runners:
 
     def _self_test(self, runner: Runner, stage: Stage, graph: Graph) -> None:
         width = check_golden(runner, self._bundle.folder / graph.golden)[SCORES].shape[-1]
-        if isinstance(stage, LabelerStage) and width != len(stage.classes):
-            raise RunnerError(f"it gives {width} scores for {len(stage.classes)} classes")
-        if isinstance(stage, LocalizerStage) and width != len(Kind):
-            raise RunnerError(f"it gives {width} scores for {len(Kind)} kinds")
+        if stage.score_count not in (None, width):
+            raise RunnerError(f"it gives {width} scores for {stage.score_count} classes")
 
     def _note_fallback(self, names: list[str], error: RunnerError) -> None:
         cause = " ".join(str(error).split())
@@ -122,5 +120,5 @@ class _WithFallback:
 
 def input_shapes(stage: Stage) -> list[Shape]:
     """Every shape that the camera gives the stage, the usual one first."""
-    batches = stage.batches if isinstance(stage, LabelerStage) else (1,)
-    return [(batch, height, width, 3) for batch in batches for width, height in stage.input_sizes]
+    sizes = stage.input_sizes
+    return [(batch, height, width, 3) for batch in stage.batches for width, height in sizes]

@@ -5,7 +5,7 @@ import secrets
 import sqlite3
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import IntEnum
@@ -39,6 +39,9 @@ CREATE TABLE frames (
 CREATE TABLE names (
     bundle TEXT NOT NULL, taxon INTEGER NOT NULL, name TEXT NOT NULL, PRIMARY KEY (bundle, taxon)
 ) WITHOUT ROWID;
+CREATE TABLE scenes (
+    camera TEXT NOT NULL, slot TEXT NOT NULL, content BLOB NOT NULL, PRIMARY KEY (camera, slot)
+);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
@@ -91,9 +94,16 @@ class Journal:
         event: Event | None,
         bundle: str,
         signature: str,
+        scenes: Mapping[str, Mapping[str, bytes | None]] | None = None,
     ) -> Burst:
-        """A burst's frames and its event together, or neither."""
+        """A burst's frames, its event and what it taught its camera's scene: all, or none."""
         with self._transaction() as database:
+            for camera, slots in (scenes or {}).items():
+                for slot, content in slots.items():
+                    key = json.dumps(camera), slot
+                    database.execute("DELETE FROM scenes WHERE camera = ? AND slot = ?", key)
+                    if content:
+                        database.execute("INSERT INTO scenes VALUES (?, ?, ?)", (*key, content))
             sequence = None
             if event:
                 priority = int(event.sightings[0].kind is Kind.ANIMAL)
@@ -102,7 +112,7 @@ class Journal:
                     (priority, _EVENT.dump_json(event).decode()),
                 ).lastrowid
             for frame, finding in findings:
-                record = _FINDING.dump_json(finding).decode()
+                record = _FINDING.dump_json(finding, exclude_defaults=True).decode()
                 # As JSON, because a file's name need not be valid Unicode.
                 row = (frame.key, json.dumps(frame.file), bundle, signature, sequence, record)
                 database.execute("INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?)", row)
@@ -126,6 +136,11 @@ class Journal:
                 identity = self._event_id(sequence)
                 bursts.append(Burst(tuple(findings), bundle, signature, event, identity, True))
         return bursts, fresh
+
+    def scene(self, camera: str) -> dict[str, bytes]:
+        with self._transaction() as database:
+            query = "SELECT slot, content FROM scenes WHERE camera = ?"
+            return dict(database.execute(query, (json.dumps(camera),)))
 
     def learn_names(self, bundle: str, taxa: Sequence[Name]) -> None:
         """Kept here, so that events can be named after their bundle has been replaced."""

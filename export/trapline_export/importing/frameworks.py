@@ -25,7 +25,7 @@ def from_timm(name: str, request: Request, labels: Sequence[str] | None) -> Sour
     import timm
     from timm.data import ImageNetInfo, infer_imagenet_subset
 
-    with _fetching(f"timm:{name}"):
+    with fetching(f"timm:{name}"):
         if request.weights:
             if not labels:
                 raise TraplineError("your own weights need --labels")
@@ -54,11 +54,8 @@ def from_timm(name: str, request: Request, labels: Sequence[str] | None) -> Sour
 
 def from_hugging_face(name: str, request: Request, labels: Sequence[str] | None) -> Source:
     from transformers import AutoImageProcessor, AutoModelForObjectDetection
-    from transformers.utils import logging
 
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    with _fetching(f"hf:{name}"):
+    with fetching(f"hf:{name}"):
         prepare = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
         network = AutoModelForObjectDetection.from_pretrained(
             name, trust_remote_code=False, attn_implementation="eager", dtype=torch.float32
@@ -98,7 +95,7 @@ def from_torchvision(name: str, request: Request, labels: Sequence[str] | None) 
     ]
     if name not in known:
         raise TraplineError(f"torchvision has no box detector {name!r}; it has {', '.join(known)}")
-    with _fetching(f"torchvision:{name}"):
+    with fetching(f"torchvision:{name}"):
         if request.weights:
             if not labels:
                 raise TraplineError("your own weights need --labels, beginning with background")
@@ -188,7 +185,11 @@ def _card_licence(name: str) -> str | None:
 
 
 @contextmanager
-def _fetching(name: str) -> Iterator[None]:
+def fetching(name: str) -> Iterator[None]:
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
     try:
         yield
     except TraplineError:

@@ -14,7 +14,7 @@ from trapline_edge.bundle.folder import STARTER, Bundle, open_bundle
 from trapline_edge.errors import TraplineError, explain
 from trapline_edge.files import digest_of
 from trapline_edge.geometry import Size
-from trapline_export.card import credits_table, stages_table
+from trapline_export.card import derived_card
 from trapline_export.importing.catalogue import CATALOGUE, KNOWN_PICKLES, Entry
 from trapline_export.importing.download import fetch
 from trapline_export.importing.labels import labels_in_order, read_labels
@@ -41,14 +41,8 @@ def import_model(
             dropped.add("wic")  # the starter's gate would discard what a better model can find
         kept = [name for name in bundle.manifest.stages.present() if name not in dropped]
         drafts = {name: StageDraft.of(bundle, name) for name in kept} | {wrapped.name: imported}
-        card = (
-            f"# {source.title}\n\nIts {wrapped.name} was imported, with weights unchanged. Its "
-            "threshold was not calibrated on your frames.\n\n"
-            f"{stages_table(drafts)}\n\n{credits_table(drafts)}\n"
-        )
-        if kept:
-            older = (bundle.folder / bundle.manifest.card).read_text("utf-8")
-            card += f"\nThe other stages come from the bundle described below.\n\n{older}"
+        story = f"Its {wrapped.name} was imported unchanged, and is not calibrated on your frames."
+        card = derived_card(source.title, story, drafts, bundle if kept else None)
         return write_bundle(
             output, source.title, drafts, wrapped.taxa or bundle.manifest.taxa, card
         )

@@ -9,23 +9,13 @@ from pathlib import Path
 import numpy as np
 
 from trapline_edge.errors import TraplineError
-from trapline_edge.taxonomy import Rank, Taxon
+from trapline_edge.files import read_text
+from trapline_edge.taxonomy import Rank, Taxon, tidy
 from trapline_edge.values import UNNAMED, Floats, Kind
+from trapline_labels import frames
 
-EMPTY = {"blank", "empty", "nothing", "background", "__background__", "n/a", "no cv result"}
+EMPTY = frames.EMPTY | {"n/a", "no cv result"}
 
-_PEOPLE = {"person", "people", "human", "pedestrian"}
-_VEHICLES = {
-    "vehicle",
-    "bicycle",
-    "car",
-    "motorcycle",
-    "motorbike",
-    "bus",
-    "truck",
-    "train",
-    "boat",
-}
 _COCO_ANIMALS = {
     "bird",
     "cat",
@@ -38,7 +28,6 @@ _COCO_ANIMALS = {
     "zebra",
     "giraffe",
 }
-_NO_SPECIES = EMPTY | _PEOPLE | {"vehicle", "animal", "unknown", "other"}
 _SPECIESNET_RANKS: tuple[Rank, ...] = ("class", "order", "family", "genus", "species")
 _ROOT = Taxon(name="animal", scientific_name="Animalia", rank="kingdom")
 
@@ -48,10 +37,7 @@ def read_labels(given: str) -> tuple[str, ...]:
     path = Path(given)
     if "," in given and "/" not in given and path.suffix not in (".txt", ".csv", ".json"):
         return tuple(name.strip() for name in given.split(","))
-    try:
-        text = path.read_text("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise TraplineError(f"{path} is not UTF-8 text: save it as UTF-8") from error
+    text = read_text(path)
     if path.suffix.lower() == ".json":
         try:
             return labels_in_order(json.loads(text), str(path))
@@ -80,17 +66,14 @@ def labels_in_order(names: object, origin: str) -> tuple[str, ...]:
 
 def kind_table(labels: Sequence[str]) -> Floats:
     """A row for each class, with a one under its kind. A class that is no kind has only zeros."""
-    names = [label.lower() for label in labels]
+    names = list(map(tidy, labels))
     # A wildlife model's other classes are species. COCO's are toasters and benches.
     everyday = {"person", "zebra", "toaster"} <= set(names)
     table = np.zeros((len(names), len(Kind)), np.float32)
     for row, name in zip(table, names, strict=True):
-        if name in _PEOPLE:
-            row[Kind.PERSON - 1] = 1
-        elif name in _VEHICLES:
-            row[Kind.VEHICLE - 1] = 1
-        elif name in _COCO_ANIMALS or not (everyday or name in EMPTY):
-            row[Kind.ANIMAL - 1] = 1
+        kind = frames.kind_of(name)
+        if kind is not Kind.ANIMAL or name in _COCO_ANIMALS or not (everyday or name in EMPTY):
+            row[kind - 1] = 1
     return table
 
 
@@ -125,7 +108,8 @@ def _is_speciesnet(label: str) -> bool:
 
 
 def _lineage(label: str) -> tuple[str, ...]:
-    if common_name(label).lower() in _NO_SPECIES:
+    name = tidy(common_name(label))
+    if name in EMPTY | frames.UNNAMED or frames.kind_of(name) is not Kind.ANIMAL:
         return ()
     return tuple(filter(None, label.split(";")[1:6])) if _is_speciesnet(label) else (label,)
 

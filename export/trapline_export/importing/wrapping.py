@@ -16,7 +16,7 @@ from trapline_edge.bundle.manifest import (
     Credit,
     LabelerFacts,
     LocalizerFacts,
-    StageFacts,
+    WicFacts,
 )
 from trapline_edge.errors import TraplineError
 from trapline_edge.geometry import Size, resize
@@ -83,7 +83,7 @@ def wrap(source: Source, wanted_stage: str | None) -> Wrapped:
     if name == "wic":
         model = graph.finished([1, *sides, 3], {SCORES: (_occupied(graph, scores, labels), [1, 1])})
         facts["threshold"] = source.threshold or _GATE_THRESHOLD
-        return Wrapped(name, MasterStage(StageFacts(**facts), _simplest(model)))
+        return Wrapped(name, MasterStage(WicFacts(**facts), _simplest(model)))
     batched = not _dimensions(picture)[0]
     batch: int | str = "batch" if batched else 1
     model = graph.finished([batch, *sides, 3], {SCORES: (scores, [batch, len(labels)])})

@@ -1,5 +1,6 @@
 """The whole-image classifier and the crop classifier, on a timm backbone."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import timm
@@ -29,9 +30,9 @@ class _OnBackbone(nn.Module):
 class WholeImageClassifier(_OnBackbone):
     """Scores each cell of a coarse grid, so that boxes can teach it where to look."""
 
-    def __init__(self, pretrained: bool = True) -> None:
+    def __init__(self, outputs: int = 1, pretrained: bool = True) -> None:
         super().__init__(pretrained, classes=0)
-        self.cells = nn.Conv2d(self.backbone.num_features, 1, 1)
+        self.cells = nn.Conv2d(self.backbone.num_features, outputs, 1)
         nn.init.zeros_(self.cells.weight)
         nn.init.constant_(self.cells.bias, -2.0)  # type: ignore[arg-type]
 
@@ -44,16 +45,28 @@ class WholeImageClassifier(_OnBackbone):
 
 
 class CropClassifier(_OnBackbone):
-    temperature: Tensor
+    """A choice among classes, or with one output a yes or no."""
 
-    def __init__(self, classes: int, pretrained: bool = True) -> None:
-        super().__init__(pretrained, classes)
+    def __init__(self, outputs: int, pretrained: bool = True) -> None:
+        super().__init__(pretrained, outputs)
+        self._outputs = outputs
         nn.init.zeros_(self.backbone.get_classifier().weight)
-        self.register_buffer("temperature", torch.ones(1))
 
     def logits(self, image: Tensor) -> Tensor:
         logits: Tensor = self.backbone.forward_head(self.features(image)).float()
         return logits
 
     def forward(self, image: Tensor) -> Tensor:
-        return (self.logits(image) / self.temperature).softmax(1)
+        logits = self.logits(image)
+        return logits.softmax(1) if self._outputs > 1 else logits.sigmoid()
+
+
+class Ensemble(nn.Module):
+    """Several models as one graph, their scores side by side."""
+
+    def __init__(self, members: Iterable[nn.Module]) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+
+    def forward(self, image: Tensor) -> Tensor:
+        return torch.cat([member(image) for member in self.members], 1)

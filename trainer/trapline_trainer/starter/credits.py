@@ -9,11 +9,6 @@ MEGADETECTOR_LITE = Credit(
     authors="DrivenData, in zamba",
     licence="MIT",
 )
-MOBILENET = Credit(
-    title="timm/mobilenetv4_conv_small.e2400_r224_in1k (base weights; trained on ImageNet-1k)",
-    authors="Ross Wightman",
-    licence="Apache-2.0",
-)
 TRAINING = (
     Credit(
         title="Missouri Camera Traps",

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import torch
 
-from trapline_edge.geometry import Placement, size_of
 from trapline_edge.pipeline.stages import decode_detections
 from trapline_edge.values import Detection, Kind, Pixels
-from trapline_labels.coco import Annotation, LabelledFrame
+from trapline_labels.frames import Annotation, LabelledFrame
+from trapline_trainer.lessons.localizer import find
 from trapline_trainer.networks.localizer import Localizer
 from trapline_trainer.pictures import load
 
@@ -26,17 +27,8 @@ _NOTHING = 0.15
 
 
 def localizer_teacher(network: Localizer) -> Teacher:
-    """Finds things of any kind, and calls each an animal."""
-
-    @torch.no_grad()
-    def teach(pixels: Pixels) -> list[Detection]:
-        placement = Placement.choose(size_of(pixels), [(416, 320), (416, 416)], "letterbox")
-        corners, presence, _ = network.predict(torch.from_numpy(placement.apply(pixels)[None]))
-        shares = placement.to_frame(corners[0].numpy())
-        return decode_detections(shares, presence[0].sigmoid().numpy(), _NOTHING)
-
-    network.eval()
-    return teach
+    """Finds things of any kind. Its kind head is untrained, so only its boxes mean anything."""
+    return partial(find, network.eval(), cut=_NOTHING)
 
 
 def detr_teacher() -> Teacher:
@@ -64,7 +56,7 @@ def detr_teacher() -> Teacher:
 def add_boxes(frame: LabelledFrame, localizer: Teacher, detr: Teacher) -> LabelledFrame | None:
     """The frame with boxes that agree with its label, or as an empty, or None when in doubt."""
     label = frame.annotations[0]
-    pixels = load(frame.path)
+    pixels, frame = load(frame.path), replace(frame, model_labelled=True)
     if label.kind is not Kind.ANIMAL:
         found = detr(pixels)
         if any(each.kind is label.kind for each in found):
