@@ -36,5 +36,5 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/python
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[train,test,nvidia-checks,lint]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[train,test,nvidia-checks,lint]"
 	touch $@

@@ -1,5 +1,6 @@
 """The `trapline` command. Subcommands come from entry points and load when they are used."""
 
+import io
 import logging
 import os
 import signal
@@ -61,6 +62,8 @@ def main() -> None:
     # Nothing here multiplies large matrices, and OpenBLAS's idle threads spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     warnings.filterwarnings("ignore", module="PIL")  # a bad file is reported as its failure
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a service may start in an ASCII locale
+        sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     for package in ("trapline_edge", "trapline_export", "trapline_trainer"):
         logging.getLogger(package).setLevel(logging.INFO)

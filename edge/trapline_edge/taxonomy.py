@@ -1,6 +1,8 @@
 """The tree of names, and the rule that climbs it when the labeler is unsure."""
 
 import difflib
+import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Annotated, Literal, cast
 
@@ -85,7 +87,8 @@ class RollUp:
 
 def tidy(name: str) -> str:
     """One spelling for "Red_Fox", "red-fox" and "red  fox "."""
-    return " ".join(name.replace("_", " ").replace("-", " ").casefold().split())
+    plain = unicodedata.normalize("NFKC", name).casefold()
+    return " ".join(re.sub(r"[_\-\x00-\x1f\x7f-\x9f\u200b\ufeff]", " ", plain).split())
 
 
 def index_by_name(taxa: Sequence[Taxon]) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import numpy as np
 
 from trapline_edge.capture.folder import read_frame
 from trapline_edge.capture.picture import Picture, UnreadableError
+from trapline_edge.device.host import usable_cores
 from trapline_edge.geometry import areas, to_box, to_corners
 from trapline_edge.pipeline.view import SIZE, View
 from trapline_edge.reports.wording import counted, printable
@@ -24,7 +26,7 @@ _SLACK = 0.02
 class Audit:
     usable: list[LabelledFrame] = field(default_factory=list)
     """Readable frames, with boxes cut to the frame and impossible ones removed."""
-    pictures: dict[Path, tuple[Frame, View]] = field(default_factory=dict)
+    pictures: dict[Path, tuple[Frame, View | None]] = field(default_factory=dict)
     unreadable: list[str] = field(default_factory=list)
     bad_boxes: list[str] = field(default_factory=list)
 
@@ -72,16 +74,25 @@ class Audit:
 def audit(frames: Sequence[LabelledFrame]) -> Audit:
     """Decodes every picture, so that a damaged one is found now and not hours into training."""
     result = Audit()
-    for frame in frames:
-        try:
-            header = read_frame(frame.path)
-            result.pictures[frame.path] = header, View.of(Picture(header).decode(SIZE))
-        except UnreadableError as error:
-            result.unreadable.append(f"{frame.path}: {error}")
-            continue
-        checked = [_checked(each, frame, result.bad_boxes) for each in frame.annotations]
-        result.usable.append(replace(frame, annotations=tuple(checked)))
+    with ThreadPoolExecutor(usable_cores()) as pool:
+        for frame, picture in zip(frames, pool.map(_opened, frames), strict=True):
+            if isinstance(picture, str):
+                result.unreadable.append(f"{frame.path}: {picture}")
+                continue
+            result.pictures[frame.path] = picture
+            checked = [_checked(each, frame, result.bad_boxes) for each in frame.annotations]
+            result.usable.append(replace(frame, annotations=tuple(checked)))
     return result
+
+
+def _opened(frame: LabelledFrame) -> tuple[Frame, View | None] | str:
+    """Or the cause of its failure. A view is kept only where nothing else tells the burst."""
+    try:
+        header = read_frame(frame.path)
+        pixels = Picture(header).decode(SIZE)
+    except UnreadableError as error:
+        return str(error)
+    return header, None if frame.burst or header.time else View.of(pixels)
 
 
 def _checked(annotation: Annotation, frame: LabelledFrame, faults: list[str]) -> Annotation:

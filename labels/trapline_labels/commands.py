@@ -25,7 +25,7 @@ def dataset(path: Path, images: Path | None) -> None:
     from trapline_labels.audit import audit
     from trapline_labels.datasets import read_dataset
 
-    found = read_dataset(path, images)
+    found = read_dataset(path, images, needs_species=False)
     click.echo("\n".join([f"Format: {found.format}", *audit(found.frames).lines()]))
 
 

@@ -27,14 +27,14 @@ class Dataset:
     frames: list[LabelledFrame]
 
 
-def read_dataset(path: Path, images: Path | None = None) -> Dataset:
+def read_dataset(path: Path, images: Path | None = None, needs_species: bool = True) -> Dataset:
     """`images` is the folder that file names start from, by default that of the labels."""
     if not path.exists():
         raise TraplineError(f"there is no dataset {path}")
     if path.name in ("datapackage.json", "observations.csv"):
         path = path.parent
     reader = _from_folder if path.is_dir() else _from_file
-    format_name, frames = reader(path.absolute(), images and images.absolute())
+    format_name, frames = reader(path.absolute(), images and images.absolute(), needs_species)
     if not frames:
         raise TraplineError(f"{path}, read as {format_name}, has no labelled frames")
     return Dataset(path, format_name, frames)
@@ -54,10 +54,12 @@ def reading_json(path: Path) -> Iterator[object]:
         raise TraplineError(f"{path}: {error}") from error
 
 
-def _from_file(path: Path, images: Path | None) -> tuple[str, list[LabelledFrame]]:
+def _from_file(
+    path: Path, images: Path | None, needs_species: bool
+) -> tuple[str, list[LabelledFrame]]:
     root, suffix = images or path.parent, path.suffix.lower()
     if suffix in (".csv", ".tsv"):
-        return "CSV", read_spreadsheet(path, root)
+        return "CSV", read_spreadsheet(path, root, needs_species)
     if suffix in (".yaml", ".yml") or path.name == "classes.txt":
         return "YOLO", read_yolo(path, _pictures(root), root.resolve())
     if suffix != ".json":
@@ -70,7 +72,9 @@ def _from_file(path: Path, images: Path | None) -> tuple[str, list[LabelledFrame
         return "COCO Camera Traps", read_coco(content, root)
 
 
-def _from_folder(folder: Path, images: Path | None) -> tuple[str, list[LabelledFrame]]:
+def _from_folder(
+    folder: Path, images: Path | None, needs_species: bool
+) -> tuple[str, list[LabelledFrame]]:
     root = images or folder
     if (folder / "observations.csv").exists():
         return "Camtrap DP", read_camtrap_dp(folder, root)
@@ -82,7 +86,11 @@ def _from_folder(folder: Path, images: Path | None) -> tuple[str, list[LabelledF
     files = files or [path for path in visible if path.name == "classes.txt"]
     if len(files) > 1:
         raise TraplineError(f"{folder} holds both {files[0].name} and {files[1].name}: name one")
-    return _from_file(files[0], images) if files else ("a folder per class", _by_folder(folder))
+    return (
+        _from_file(files[0], images, needs_species)
+        if files
+        else ("a folder per class", _by_folder(folder))
+    )
 
 
 def _by_folder(folder: Path) -> list[LabelledFrame]:

@@ -81,7 +81,7 @@ def _infer_bursts(audited: Audit) -> dict[Path, str]:
         if earlier.time and later.time:
             joined = 0 <= seconds_between(earlier.time, later.time) <= _BURST_GAP
         else:
-            joined = old_view.same_moment(view)
+            joined = bool(old_view and view and old_view.same_moment(view))
         same = joined and before.camera == frame.camera
         bursts[frame.path] = bursts[before.path] if same else str(frame.path)
     return bursts

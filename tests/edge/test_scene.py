@@ -134,3 +134,9 @@ def test_a_species_list_rolls_the_others_up(card, paint, watch):
     assert watch(detection__species=["Vulpes_vulpes"]).subjects == {"red fox": 1, "mammal": 1}
     with pytest.raises(TraplineError, match="did you mean 'red fox'"):
         watch(detection__species=["red fx"])
+
+
+def test_listing_fainter_boxes_changes_nothing_that_is_reported(paint, watch):
+    for second in range(3):
+        paint(second, {(3 + 5 * second, 7): (45, 0, 0)}, second)
+    assert watch(detection__min_confidence=0.0).empties == watch().empties

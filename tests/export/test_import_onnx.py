@@ -180,6 +180,7 @@ def test_a_file_that_is_no_model_is_refused(tmp_path, content):
         ("labels.txt", "\ufeffred fox \r\n\r\nblaireau européen\r\n"),
         ("labels.csv", "blaireau européen,1\nred fox,0\n"),
         ("labels.csv", '"red fox";0\n"blaireau européen";1\n;\n'),
+        ("labels.csv", "red\xa0fox,0.0,\nblaireau européen,1.0,\n"),
         ("labels.csv", "0,red fox\n1,blaireau européen\n"),
         ("labels.json", '{"1": "blaireau européen", "0": "red fox"}'),
     ],

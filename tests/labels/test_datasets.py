@@ -112,6 +112,7 @@ def test_a_folder_per_class(card):
         ({"l.json": '{"images": []}'}, "annotations: Field required"),
         ({"l.json": json.dumps(COCO | {"categories": []})}, "category 1 is used but not defined"),
         ({"l.csv": "photo,species\na.jpg,fox\n"}, "no column called file"),
+        ({"l.csv": "file,art\na.jpg,fox\n"}, "nothing in a column called species"),
         ({"l.csv": "file,species,x,y,w,h\na.jpg,fox,1,2,wide,4\n"}, "line 2: width is 'wide'"),
         ({"l.csv": "file,species\na.jpg,fox,deer\n"}, "line 2 has more cells"),
         ({"classes.txt": "fox", "a.txt": "3 0.5 0.5 0.1 0.1"}, "line 1 has class 3"),
@@ -159,3 +160,10 @@ def test_a_split_keeps_cameras_or_else_bursts_on_one_side(card, cameras):
     )
     assert training.isdisjoint(held_out)
     assert 12 <= sum(frame.split == "val" for frame in frames) <= 21
+
+
+def test_spellings_of_one_name_are_one_class(write):
+    rows = "file,species\na.jpg,P\u00e9cari_\u00e0-collier\n"
+    rows += "b.jpg,pe\u0301cari\u00a0a\u0300  collier\u200b"
+    frames = read_dataset(write({"l.csv": rows})).frames
+    assert {frame.annotations[0].category for frame in frames} == {"pécari à collier"}

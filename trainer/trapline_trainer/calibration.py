@@ -28,6 +28,7 @@ GATE_RECALL, REPORT_RECALL = 0.995, 0.95
 _CUT_RANGES = {"wic": (0.0, 1.0), "localizer": (0.1, 0.9)}
 """Below 0.1 a lone frame reports every shadow, however many animals the labels say were missed."""
 _FEWEST = 5
+_MISSED_WEIGHT = 0.1
 
 
 @dataclass(frozen=True)
@@ -142,9 +143,7 @@ def _naming(
         [[truth in lineage(taxa, each) for each in facts.classes] for truth in truths], bool
     )
     if not len(right) or (known := right.any(axis=1)).sum() < _FEWEST:
-        raise TraplineError(
-            f"calibration needs {_FEWEST} animals of the labeler's species that the localizer finds"
-        )
+        raise TraplineError(f"calibration needs {_FEWEST} animals of the labeler's species")
     crops = (
         crop(*load_around(f.path, box), stage.margin, stage.size)[None] for f, box, _ in animals
     )
@@ -178,7 +177,9 @@ def _naming(
 def _seen_as(truth: Box | None, finding: Finding, alone: bool) -> tuple[Box, float] | None:
     """The box that the camera would crop for a labelled animal, and its confidence."""
     found = [each for each in finding.detections if each.kind is Kind.ANIMAL]
-    if truth and found:
-        near = overlaps(to_corners([truth]), to_corners([each.box for each in found]))[0]
-        found = [found[int(near.argmax())]] if near.max() >= 0.5 else []
-    return (found[0].box, found[0].confidence) if found and (truth or alone) else None
+    if not truth:
+        return (found[0].box, found[0].confidence) if found and alone else None
+    near = overlaps(to_corners([truth]), to_corners([each.box for each in found]))[0]
+    if near.max(initial=0) < 0.5:
+        return truth, _MISSED_WEIGHT
+    return found[near.argmax()].box, found[near.argmax()].confidence

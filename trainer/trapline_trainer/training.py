@@ -161,7 +161,7 @@ def _frames(job: Job, base: Bundle) -> tuple[list[LabelledFrame], list[LabelledF
     if job.teacher and not job.unlabelled:
         audited = _audited(label_with_bundle(teacher, job.dataset, job.work))
     else:
-        audited = _audited(read_dataset(job.dataset, job.images).frames)
+        audited = _audited(read_dataset(job.dataset, job.images, job.stage != "trait").frames)
     frames = with_splits(audited, job.seed)
     if job.stage == "labeler" or (job.stage == "trait" and job.subject == "crop"):
         frames = with_model_boxes(frames, teacher)

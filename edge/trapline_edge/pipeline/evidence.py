@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trapline_edge.geometry import overlaps, to_corners
-from trapline_edge.pipeline.examiner import Candidate, Look
+from trapline_edge.pipeline.examiner import WEAKEST, Candidate, Look
 from trapline_edge.pipeline.scene import Scene
 from trapline_edge.values import Box, Detection
 
@@ -49,9 +49,9 @@ def weigh(looks: Sequence[Look], scene: Scene | None, cut: float, adjust: bool) 
         ]
         unmoved: list[Box] = []
         if scene and candidates:
-            # The many faintest boxes are listed for evaluation only, and are not worth weighing.
-            count = len(firm[index]) + _MOST_WEAK_BOXES
-            boxes = [each.detection.box for each in candidates[:count]]
+            # Fainter boxes are listed for evaluation only, which must not change what is reported.
+            weighed = candidates[: len(firm[index]) + _MOST_WEAK_BOXES]
+            boxes = [c.detection.box for c in weighed if c.detection.confidence >= WEAKEST * cut]
             motions = _motions(looks, index, boxes)
             shifts = (
                 _shifts(index, look, boxes, motions, scene, firm) if adjust else [0.0] * len(boxes)

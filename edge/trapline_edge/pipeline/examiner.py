@@ -31,7 +31,7 @@ from trapline_edge.values import (
 
 _MOST_STRETCH = 2
 """A crop that would be enlarged more than this is worth decoding the frame again."""
-_WEAKEST = 0.04
+WEAKEST = 0.04
 """As a share of the cut: the faintest box that the burst's evidence could lift over it."""
 
 
@@ -118,7 +118,7 @@ class Examiner:
             if score < self._stages.wic.threshold and (gate or not self.localizer):
                 return replace(look, gated=self.localizer is not None)
         if self.localizer:
-            weakest = self.cut * _WEAKEST if self.adjusts else self.cut
+            weakest = self.cut * WEAKEST if self.adjusts else self.cut
             found = self.localizer.find(pixels, min(weakest, self.listed))
         else:
             says_animal = self.wic or self.labeler

@@ -1,7 +1,7 @@
 """A small grey copy of a frame, for comparing it with others from the same camera."""
 
 import math
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import cast
 
 import cv2
@@ -25,9 +25,6 @@ _PATCH = (12, 12)
 class View:
     def __init__(self, grey: Pixels) -> None:
         self.grey = grey
-        # Logarithms, so that a change of exposure is the same step everywhere.
-        self._light = np.log(grey.astype(np.float32) + 8)
-        self._smooth = cv2.GaussianBlur(self._light, (0, 0), 0.8)
 
     @classmethod
     def of(cls, pixels: Pixels) -> "View":
@@ -36,7 +33,7 @@ class View:
     @cached_property
     def _coarse(self) -> tuple[Floats, Floats, float]:
         light = cast(
-            Floats, cv2.resize(self._light[_BANNER], (32, 25), interpolation=cv2.INTER_AREA)
+            Floats, cv2.resize(_light(self.grey[_BANNER]), (32, 25), interpolation=cv2.INTER_AREA)
         )
         texture = cast(Floats, light - cv2.blur(light, (5, 5)))
         return light, texture, _typical(texture)
@@ -53,7 +50,7 @@ class View:
 
     def changes(self, other: "View", boxes: list[Box]) -> list[float]:
         """How much each box differs from `other`, as a multiple of how much the background does."""
-        difference = self._smooth - other._smooth
+        difference = _smooth(self) - _smooth(other)
         sample = difference[_BANNER][::4, ::4].ravel()
         exposure = np.partition(sample, sample.size // 2)[sample.size // 2]
         calm = sample.size * 3 // 4  # the rest may be the animal
@@ -63,9 +60,21 @@ class View:
 
     def patch(self, box: Box) -> Floats:
         """The box's pattern, whatever the light: the dot product of two is their correlation."""
-        patch = cv2.resize(self._smooth[_window(box)], _PATCH, interpolation=cv2.INTER_AREA).ravel()
+        patch = cv2.resize(
+            _smooth(self)[_window(box)], _PATCH, interpolation=cv2.INTER_AREA
+        ).ravel()
         patch = patch - patch.mean()
         return cast(Floats, patch / max(float(np.linalg.norm(patch)), 1e-6))
+
+
+def _light(grey: Pixels) -> Floats:
+    """Logarithms, so that a change of exposure is the same step everywhere."""
+    return np.log(grey.astype(np.float32) + 8)
+
+
+@lru_cache(maxsize=32)  # enough for a frame's neighbours, without holding a whole burst's
+def _smooth(view: View) -> Floats:
+    return cast(Floats, cv2.GaussianBlur(_light(view.grey), (0, 0), 0.8))
 
 
 def _window(box: Box) -> tuple[slice, slice]:

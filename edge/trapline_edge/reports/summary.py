@@ -8,7 +8,9 @@ from rich.filesize import decimal
 
 from trapline_edge.reports.wording import counted, printable, subject
 from trapline_edge.telemetry.documents import LookUp
+from trapline_edge.telemetry.messages import Report
 from trapline_edge.telemetry.uplink import Traffic
+from trapline_edge.telemetry.wire import encode
 from trapline_edge.values import Burst, Failure
 
 _FAILURES_SHOWN = 10
@@ -29,6 +31,8 @@ class Summary:
     """Resumed frames that another bundle or threshold judged."""
     picture_bytes: int = 0
     """Of the frames that this run read."""
+    wire_bytes: int = 0
+    """What its events take in the binary format."""
     failures: list[Failure] = field(default_factory=list)
     subjects: Counter[str] = field(default_factory=Counter)
     passed_over: Counter[str] = field(default_factory=Counter)
@@ -55,6 +59,7 @@ class Summary:
         self.picture_bytes += sum(frame.byte_count for frame, _ in result.findings)
         if result.event:
             self.events += 1
+            self.wire_bytes += len(encode(Report(0, self.events, result.event)))
             self.subjects.update(
                 subject(each.kind, look_up(result.bundle, each.taxon))
                 for each in result.event.sightings
@@ -106,6 +111,7 @@ class Summary:
     def _sent(self) -> str:
         pictures = f"against {decimal(self.picture_bytes)} of JPEG"
         if not self.traffic:
-            return f"0 bytes (no --broker), {pictures}"
+            size = counted(self.wire_bytes, "byte")
+            return f"nothing (no --broker); the events take {size}, {pictures}"
         events = f"{self.traffic.event_bytes:,} in {counted(self.traffic.events, 'event')}"
         return f"{counted(self.traffic.payload_bytes, 'byte')} ({events}), {pictures}"

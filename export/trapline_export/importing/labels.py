@@ -43,12 +43,16 @@ def read_labels(given: str) -> tuple[str, ...]:
             return labels_in_order(json.loads(text), str(path))
         except json.JSONDecodeError as error:
             raise TraplineError(f"{path} is not valid JSON: {error}") from error
-    lines = [line.strip() for line in text.splitlines() if line.strip(" \t,;")]
-    name, index, gap = r'"?(?P<name>.+?)"?', r'"?(?P<index>\d+)"?', r"\s*[,;\t]\s*"
-    for pattern in (name + gap + index, index + gap + name):
-        numbered = [match for line in lines if (match := re.fullmatch(pattern, line))]
-        if numbered and len(numbered) == len(lines):
-            return labels_in_order([match.group("index", "name") for match in numbered], str(path))
+    lines = [line.replace("\xa0", " ").strip(" \t,") for line in text.splitlines()]
+    lines = [line for line in lines if line.strip(";")]
+    name, index, gap = r'"?(?P<name>.+?)"?', r'"?(?P<index>\d+)(\.0+)?"?', r"\s*[,;\t]\s*"
+    for pattern in (f"{name}{gap}{index};*", f"{index}{gap}{name};*"):
+        matches = {line: re.fullmatch(pattern, line) for line in lines}
+        numbered = [match.group("index", "name") for match in matches.values() if match]
+        if 2 * len(numbered) >= len(lines) > 0:
+            if stray := next((line for line, match in matches.items() if not match), None):
+                raise TraplineError(f"{path} numbers its classes, but not the line {stray!r}")
+            return labels_in_order(numbered, str(path))
     return tuple(line.strip('"') for line in lines)
 
 

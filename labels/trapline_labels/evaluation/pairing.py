@@ -28,27 +28,20 @@ def pair_up(
     frames: Sequence[LabelledFrame], results: Sequence[Result]
 ) -> tuple[list[Pair], list[LabelledFrame]]:
     """By the longest shared end of their paths. Also gives the frames whose result is a failure."""
-    by_name = defaultdict(list)
+    by_ending = defaultdict(list)
     for frame in frames:
-        by_name[frame.path.name].append(frame)
+        for start in range(len(frame.path.parts)):
+            by_ending[frame.path.parts[start:]].append(frame)
     best: dict[LabelledFrame, tuple[int, list[Result]]] = {}
     for result in results:
         parts = PurePosixPath(result.file).parts
-        depths = [
-            (_shared_end(parts, f.path.parts), f) for f in by_name[parts[-1] if parts else ""]
-        ]
-        deepest = max((depth for depth, _ in depths), default=0)
-        if len(matches := [frame for depth, frame in depths if depth == deepest]) == 1:
+        ending = next((parts[n:] for n in range(len(parts)) if parts[n:] in by_ending), ())
+        if len(matches := by_ending.get(ending, [])) == 1:
             depth, rivals = best.get(matches[0], (0, []))
-            if deepest >= depth:
-                best[matches[0]] = deepest, [result, *(rivals if deepest == depth else [])]
+            if len(ending) >= depth:
+                best[matches[0]] = len(ending), [result, *(rivals if len(ending) == depth else [])]
     certain = [(frame, found[0]) for frame, (_, found) in best.items() if len(found) == 1]
     if not certain:
         raise TraplineError("no file of the results can be matched with one of the dataset")
     pairs = [Pair(frame, result.found) for frame, result in certain if result.found is not None]
     return pairs, [frame for frame, result in certain if result.found is None]
-
-
-def _shared_end(first: Sequence[str], second: Sequence[str]) -> int:
-    pairs = list(zip(first[::-1], second[::-1], strict=False))
-    return next((depth for depth, (a, b) in enumerate(pairs) if a != b), len(pairs))

@@ -1,5 +1,6 @@
 """Camtrap DP 1.0."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from pathlib import Path
 
@@ -20,6 +21,9 @@ def read_camtrap_dp(folder: Path, root: Path) -> list[LabelledFrame]:
             by_media[row.text("mediaid")].append(row)
         else:
             by_deployment[row.text("deploymentid")].append(row)
+    events = defaultdict(
+        list, {name: sorted(rows, key=_start) for name, rows in by_deployment.items()}
+    )
     places = {}
     if (folder / "deployments.csv").exists():
         deployments = read_table(folder / "deployments.csv", ["deploymentid"])
@@ -29,12 +33,7 @@ def read_camtrap_dp(folder: Path, root: Path) -> list[LabelledFrame]:
     frames = []
     for media in read_table(folder / "media.csv", ["filepath"]):
         deployment, time = media.text("deploymentid"), media.text("timestamp") or ""
-        rows = by_media[media.text("mediaid")] or [
-            row
-            for row in by_deployment[deployment]
-            # One deployment keeps one offset, so its ISO times sort as text.
-            if (row.text("eventstart") or "~") <= time <= (row.text("eventend") or "")
-        ]
+        rows = by_media[media.text("mediaid")] or _during(events[deployment], time)
         if rows and (media.text("filemediatype") or "image").startswith("image"):
             file = media.text("filepath") or ""
             if "://" in file:  # published packages point at a server; the pictures are ours to find
@@ -49,6 +48,18 @@ def read_camtrap_dp(folder: Path, root: Path) -> list[LabelledFrame]:
                 )
             )
     return frames
+
+
+def _start(row: Row) -> str:
+    """One deployment keeps one offset, so its ISO times sort as text."""
+    return row.text("eventstart") or "~"
+
+
+def _during(events: list[Row], time: str) -> list[Row]:
+    """The rows of the last event to begin by `time`, if it had not ended."""
+    end = bisect_right(events, time, key=_start)
+    first = bisect_left(events, _start(events[end - 1]), key=_start) if end else 0
+    return [row for row in events[first:end] if time <= (row.text("eventend") or "")]
 
 
 def _annotation(row: Row) -> Annotation:

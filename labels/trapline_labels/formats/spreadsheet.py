@@ -7,6 +7,7 @@ from pathlib import Path
 from trapline_edge.capture.folder import read_frame
 from trapline_edge.capture.picture import UnreadableError
 from trapline_edge.errors import TraplineError
+from trapline_edge.taxonomy import tidy
 from trapline_edge.values import Box
 from trapline_labels.frames import (
     Annotation,
@@ -24,11 +25,13 @@ _CAMERA = ("camera", "location", "site", "station", "deployment")
 _BURST = ("burst", "seq id", "sequence", "event")
 
 
-def read_spreadsheet(path: Path, root: Path) -> list[LabelledFrame]:
+def read_spreadsheet(path: Path, root: Path, needs_species: bool) -> list[LabelledFrame]:
     rows = read_table(path, _FILE)
     # A table of traits has no species. In one that has, a blank is a picture not yet labelled.
-    if any(row.text(*_SPECIES) for row in rows):
-        rows = [row for row in rows if row.text(*_SPECIES)]
+    if named := [row for row in rows if row.text(*_SPECIES)]:
+        rows = named
+    elif needs_species and rows:
+        raise TraplineError(f"{path} has nothing in a column called {' or '.join(_SPECIES)}")
     by_file = defaultdict(list)
     for row in rows:
         if not (file := row.text(*_FILE)):
@@ -39,7 +42,7 @@ def read_spreadsheet(path: Path, root: Path) -> list[LabelledFrame]:
         frame_of(
             picture,
             (_annotation(row, picture) for row in its_rows),
-            camera=its_rows[0].text(*_CAMERA),
+            camera=tidy(its_rows[0].text(*_CAMERA) or "") or None,
             burst=its_rows[0].text(*_BURST),
             split=split_of(its_rows[0].text("split")),
         )

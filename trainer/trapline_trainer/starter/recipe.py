@@ -67,7 +67,10 @@ def make_starter(data: Path, work: Path, output: Path) -> Bundle:
 
 
 def read_taxa() -> list[Taxon]:
-    """Wider than what the starter names, so that a user's own species find their place."""
+    """Wider than what the starter names, so that a user's own species find their place.
+
+    It has no "mammal": nearly every class is one, so any unfamiliar bird would roll up to it.
+    """
     with (_HERE / "taxa.csv").open(encoding="utf-8") as file:
         rows = list(csv.DictReader(file))
     index = {row["name"]: number for number, row in enumerate(rows)}
