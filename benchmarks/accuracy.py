@@ -1,7 +1,7 @@
 """Scores `trapline run` on the val splits, laid out as a user's folders would be.
 
-The starter's thresholds were chosen on these frames, so its cut is chosen again for each quarter
-of the cameras and bursts, on the other three. Other options, such as --bundle, go to `run`.
+The starter's cut was chosen on nacti-deployment, so there it is also cross-fitted: chosen again for
+each quarter of the bursts, on the other three. Other options, such as --bundle, go to `run`.
 """
 
 import argparse
@@ -24,6 +24,7 @@ from trapline_labels.formats.megadetector import read_results
 from trapline_labels.frames import LabelledFrame
 from trapline_labels.splits import with_bursts
 from trapline_trainer.calibration import REPORT_RECALL, choose_cut, groups_of
+from trapline_trainer.starter.recipe import NEW_CAMERA
 from trapline_trainer.thresholds import cross_fit
 
 SETS = ("missouri", "caltech-night", "caltech-mixed", "nacti-deployment")
@@ -53,6 +54,18 @@ def share(value: float | None) -> str:
     return "" if value is None else f"{value:.1%}"
 
 
+def cross_fitted(pairs: Sequence[Pair]) -> str:
+    scores = np.array([pair.confidence for pair in pairs], np.float32)
+    occupied = np.array([bool(pair.truth.annotations) for pair in pairs])
+    kept = cross_fit(
+        groups_of([pair.truth for pair in pairs]),
+        lambda rows: choose_cut(scores[rows & occupied], REPORT_RECALL, "localizer"),
+        lambda chosen: scores >= chosen,
+    )
+    assert kept is not None
+    return f"{share(kept[occupied].mean())} | {share(1 - kept[~occupied].mean())}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
@@ -65,31 +78,18 @@ def main() -> None:
         sets[name], cut = detect(with_bursts(audit(frames)), options)
 
     every = [pair for pairs in sets.values() for pair in pairs]
-    origin = np.array([name for name, pairs in sets.items() for _ in pairs])
-    scores = np.array([pair.confidence for pair in every], np.float32)
-    occupied = np.array([bool(pair.truth.annotations) for pair in every])
-    kept = cross_fit(
-        groups_of([pair.truth for pair in every]),
-        lambda rows: choose_cut(scores[rows & occupied], REPORT_RECALL, "localizer"),
-        lambda chosen: scores >= chosen,
-    )
-    assert kept is not None
-    print(f"The shipped cut is {cut}. Reported and silent: cross-fitted (at the shipped cut).\n")
+    print(f"At the shipped cut of {cut}:\n")
     print(
-        "| Set | Frames | AP50 | Occupied reported | Empties silent | Bursts: missed, false, all |"
+        "| Set | Frames | AP50 | Occupied reported | Empties silent | Bursts missed, false, all |"
     )
     print("|---|---|---|---|---|---|")
     for name, pairs in sets.items():
-        shipped, rows = figures_of(pairs, cut), origin == name
-        reported = f"{kept[rows & occupied].mean():.1%} ({share(shipped.reported)})"
-        silent = (
-            f"{1 - kept[rows & ~occupied].mean():.1%} ({share(shipped.silent)})"
-            if shipped.auc
-            else ""
-        )
-        bursts = f"{shipped.missed_bursts}, {shipped.false_bursts}, {shipped.bursts}"
-        precision = f"{shipped.ap50:.3f}" if shipped.ap50 else ""
-        print(f"| {name} | {len(pairs)} | {precision} | {reported} | {silent} | {bursts} |")
+        each = figures_of(pairs, cut)
+        shares = f"{share(each.reported)} | {share(each.silent)}"
+        bursts = f"{each.missed_bursts}, {each.false_bursts}, {each.bursts}"
+        precision = f"{each.ap50:.3f}" if each.ap50 else ""
+        print(f"| {name} | {len(pairs)} | {precision} | {shares} | {bursts} |")
+    print(f"| {NEW_CAMERA}, cross-fitted | | | {cross_fitted(sets[NEW_CAMERA])} | |")
 
     overall, manifest = figures_of(every, cut), open_bundle().manifest
     print(f"\nFrames with a person that report one: {share(overall.people_reported)}")

@@ -16,6 +16,7 @@ Rank = Literal["kingdom", "class", "order", "family", "genus", "species", "subsp
 MAX_TAXA = 4096
 """An alert has twelve bits for its taxon."""
 
+_AGREEMENT, _MOST_AGREEING = 0.3, 8
 _NAME = r"^[^\x00-\x1f\x7f-\x9f]*$"
 
 
@@ -48,6 +49,11 @@ def tempered(scores: Floats, temperature: float) -> Floats:
         return scores
     softened = np.maximum(scores / scores.max(axis=1, keepdims=True), 1e-30) ** (1 / temperature)
     return cast(Floats, softened / softened.sum(axis=1, keepdims=True))
+
+
+def track_belief(mean: Floats, frames: int) -> Floats:
+    """Frames that agree are surer together than their mean, though far from independent."""
+    return cast(Floats, tempered(mean[None], min(frames, _MOST_AGREEING) ** -_AGREEMENT)[0])
 
 
 class RollUp:

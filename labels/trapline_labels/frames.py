@@ -1,5 +1,6 @@
 """Labelled frames, whatever format they came from."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,6 +12,8 @@ from trapline_edge.values import Box, Kind
 
 EMPTY = frozenset({"empty", "blank", "nothing", "none", "background", "discard", "false trigger"})
 UNNAMED = frozenset({"animal", "unknown", "unidentified", "unidentifiable", "other", "keep"})
+_GROUP_MARK = re.compile(r" (sp|spp|spec|species)\.?$")
+"""As in "Sciurus sp.", which is just Sciurus."""
 _PEOPLE = {"human", "humans", "person", "people", "pedestrian", "homo sapiens"}
 _VEHICLES = {"vehicle", "vehicles", "car", "truck", "bus", "train", "boat", "atv"}
 _VEHICLES |= {"bicycle", "motorcycle", "motorbike"}
@@ -59,7 +62,9 @@ class LabelledFrame:
 
 def frame_of(path: Path, annotations: Iterable[Annotation], **facts: Any) -> LabelledFrame:
     """With names tidied, and with "empty" and its synonyms as no annotation."""
-    tidied = (replace(each, category=tidy(each.category)) for each in annotations)
+    tidied = (
+        replace(each, category=_GROUP_MARK.sub("", tidy(each.category))) for each in annotations
+    )
     return LabelledFrame(
         path, tuple(each for each in tidied if each.category not in EMPTY), **facts
     )

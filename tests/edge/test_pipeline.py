@@ -80,10 +80,18 @@ def test_people_lead_an_event(events):
     assert [kind for kind, _, _ in seen] == [2, 3, 1]
 
 
-def test_the_gate_discards_a_frame_unless_it_is_switched_off(card, run):
-    paint(card / "dim.jpg", {(1, 1): DIM_FOX})
+def test_the_gate_discards_a_burst_unless_it_is_switched_off(card, run):
+    for second in range(2):
+        paint(card / f"{second}.jpg", {(1, 1): DIM_FOX}, second)
     assert run(card).events == 0
     assert run(card, detection__gate=False).events == 1
+
+
+def test_a_lone_frame_that_only_just_fails_the_gate_is_searched(card, run):
+    paint(card / "near.jpg", {(1, 1): DIM_FOX}, 0)
+    paint(card / "far.jpg", {(1, 1): (80, 0, 0)}, 600)
+    images = run(card, detection__confidence=0.2).images
+    assert (len(images["near.jpg"]["detections"]), images["far.jpg"]["detections"]) == (1, [])
 
 
 def test_gated_frames_get_a_second_look_when_their_burst_is_occupied(card, run):

@@ -18,8 +18,6 @@ from trapline_labels.frames import LabelledFrame
 from trapline_trainer.calibration import calibrate
 from trapline_trainer.pictures import load
 
-_CALIBRATED = ("wic", "localizer", "labeler")
-
 
 def finish(
     trained: Mapping[str, MasterStage],
@@ -29,13 +27,17 @@ def finish(
     validation: Sequence[LabelledFrame],
     recall: float | None = None,
     more_forms: Sequence[Form] = (),
+    cut_on: Sequence[LabelledFrame] | None = None,
 ) -> tuple[dict[str, StageDraft], dict[str, str]]:
-    """Every stage of the new bundle, and a cross-fitted figure for each that was calibrated."""
+    """Every stage of the new bundle, and a cross-fitted figure for each that was calibrated.
+
+    The localizer's cut is set on `cut_on`, if that is given.
+    """
     stages = {name: stage.calibrated(_samples(training, 100)) for name, stage in trained.items()}
     drafts = dict(others) | {
         name: stage.draft({"cpu": usual_precision(name, "cpu")}) for name, stage in stages.items()
     }
-    drafts, figures = recalibrated(drafts, stages, taxa, validation, recall)
+    drafts, figures = recalibrated(drafts, stages, taxa, validation, recall, cut_on)
     for name, stage in stages.items():
         stage = replace(stage, facts=drafts[name].facts)
         precision: Precision = usual_precision(name, "cpu")
@@ -57,15 +59,18 @@ def recalibrated(
     taxa: Sequence[Taxon],
     frames: Sequence[LabelledFrame],
     recall: float | None,
+    cut_on: Sequence[LabelledFrame] | None = None,
 ) -> tuple[dict[str, StageDraft], dict[str, str]]:
+    rounds = [("wic", frames), ("localizer", cut_on or frames), ("labeler", frames)]
+    drafts, figures = dict(drafts), {}
     with tempfile.TemporaryDirectory() as folder:
-        trial = write_bundle(Path(folder, "bundle"), "trial", drafts, taxa, "")
-        results = calibrate(trial, [name for name in stages if name in _CALIBRATED], frames, recall)
-    changed = {
-        name: replace(drafts[name], facts=drafts[name].facts.model_copy(update=result.changes))
-        for name, result in results.items()
-    }
-    return dict(drafts) | changed, {name: result.figure for name, result in results.items()}
+        for name, chosen in rounds:
+            if name in stages:
+                trial = write_bundle(Path(folder, "bundle"), "trial", drafts, taxa, "")
+                result = calibrate(trial, name, chosen, recall)
+                facts = drafts[name].facts.model_copy(update=result.changes)
+                drafts[name], figures[name] = replace(drafts[name], facts=facts), result.figure
+    return drafts, figures
 
 
 def _samples(frames: Sequence[LabelledFrame], most: int) -> list[Sample]:

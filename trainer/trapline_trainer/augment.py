@@ -32,12 +32,12 @@ class Sample:
     """Of each box."""
 
 
-def relight(pixels: Pixels, rng: Generator) -> Pixels:
-    """Exposure, colour cast, infrared grey and blur; now and then dusk, fog or harsh light."""
+def relight(pixels: Pixels, rng: Generator, harsh: bool = True) -> Pixels:
+    """Exposure, colour cast, infrared grey and blur; with `harsh`, some dusk, fog and glare."""
     levels = (np.arange(256)[:, None] / 255) ** np.exp(rng.uniform(-0.4, 0.4))
     levels = levels * np.exp(rng.uniform(-0.35, 0.3) + rng.uniform(-0.1, 0.1, 3))
     # A frame that is dark already would lose its animal.
-    weather = rng.random() if pixels[::8, ::8].mean() > _DAYLIGHT else 1.0
+    weather = rng.random() if harsh and pixels[::8, ::8].mean() > _DAYLIGHT else 1.0
     if weather < 0.15:
         levels = levels * rng.uniform(0.2, 0.5) * np.exp(rng.uniform(-0.3, 0.3, 3))
     elif weather < 0.3:
@@ -117,7 +117,7 @@ def varied_crop(pixels: Pixels, box: Box, margin: float, size: Size, rng: Genera
     if rng.random() < 0.3:
         shrink = rng.uniform(0.3, 0.7)
         varied = resize(resize(varied, (int(size[0] * shrink), int(size[1] * shrink))), size)
-    varied = relight(varied, rng)
+    varied = relight(varied, rng, harsh=False)
     return varied[:, ::-1] if rng.random() < 0.5 else varied
 
 

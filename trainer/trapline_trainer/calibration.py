@@ -1,9 +1,12 @@
 """A bundle's thresholds, set by running the camera's own loop on frames that it never saw."""
 
+import math
 from collections import Counter, defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import cache
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -13,22 +16,31 @@ from trapline_edge.bundle.folder import Bundle
 from trapline_edge.capture.folder import Card, natural_key
 from trapline_edge.config import DetectionSettings, RuntimeSettings
 from trapline_edge.errors import TraplineError
-from trapline_edge.geometry import crop, overlaps, to_corners
-from trapline_edge.pipeline.examiner import Examiner
+from trapline_edge.geometry import overlaps, to_corners
+from trapline_edge.pipeline.examiner import Examiner, Look
 from trapline_edge.pipeline.loop import read_card
 from trapline_edge.runtime.loading import Runners
-from trapline_edge.taxonomy import index_by_name, lineage, tempered
+from trapline_edge.taxonomy import RollUp, index_by_name, lineage
 from trapline_edge.telemetry.journal import Journal
-from trapline_edge.values import Box, Burst, Finding, Floats, Kind
-from trapline_labels.frames import UNNAMED, LabelledFrame
+from trapline_edge.values import Box, Burst, Detection, Failure, Finding, Floats, Frame, Kind
+from trapline_labels.frames import UNNAMED, Annotation, LabelledFrame
 from trapline_trainer.pictures import load, load_around
-from trapline_trainer.thresholds import Mask, Names, cross_fit, cut_for_recall, fit_temperature
+from trapline_trainer.thresholds import (
+    NAMING_THRESHOLDS,
+    Mask,
+    Names,
+    cross_fit,
+    cut_for_recall,
+    fit_temperature,
+)
 
-GATE_RECALL, REPORT_RECALL = 0.995, 0.95
+GATE_RECALL, REPORT_RECALL = 0.99, 0.95
 _CUT_RANGES = {"wic": (0.0, 1.0), "localizer": (0.1, 0.9)}
 """Below 0.1 a lone frame reports every shadow, however many animals the labels say were missed."""
 _FEWEST = 5
-_MISSED_WEIGHT = 0.1
+_BISECTIONS = 7
+_CAUTIOUS = 0.9
+_TOO_FEW = "one burst is too few to measure it fairly"
 
 
 @dataclass(frozen=True)
@@ -39,39 +51,54 @@ class Calibrated:
 
 
 def calibrate(
-    bundle: Bundle,
-    stages: Collection[str],
-    frames: Sequence[LabelledFrame],
-    recall: float | None = None,
-) -> dict[str, Calibrated]:
+    bundle: Bundle, stage: str, frames: Sequence[LabelledFrame], recall: float | None = None
+) -> Calibrated:
     """`frames` have bursts. `recall` is the share of occupied frames to keep."""
     frames = sorted(frames, key=lambda frame: natural_key(str(frame.path)))
-    settings = DetectionSettings.model_validate({"gate": False, "min_confidence": 0.001})
-    results = {}
     with closing(Runners(bundle, RuntimeSettings(use="cpu"))) as runners:
-        if "wic" in stages:
-            gate = Examiner(
-                bundle, runners.by_stage, settings.model_copy(update={"gate": True})
-            ).wic
-            assert gate
-            scores = [gate.scores(load(frame.path)).max() for frame in frames]
-            results["wic"] = _cut(frames, np.array(scores), recall or GATE_RECALL, "wic")
-        examiner = Examiner(bundle, runners.by_stage, settings)
-        findings = _findings(frames, examiner, settings) if set(stages) - {"wic"} else []
-        if "localizer" in stages:
-            listed = [(*each.detections, *each.faint) for each in findings]
-            scores = [max((box.confidence for box in boxes), default=0) for boxes in listed]
-            results["localizer"] = _cut(
-                frames, np.array(scores), recall or REPORT_RECALL, "localizer"
-            )
-        if "labeler" in stages:
-            results["labeler"] = _naming(frames, findings, examiner)
-    return results
+
+        def examiner(**settings: Any) -> Examiner:
+            return Examiner(bundle, runners.by_stage, DetectionSettings.model_validate(settings))
+
+        if stage == "labeler":
+            return _naming(frames, examiner(gate=False))
+        if stage == "localizer":
+            lowest = examiner(confidence=_CUT_RANGES[stage][0], min_confidence=0.001)
+            return _reporting(frames, lowest, recall or REPORT_RECALL)
+        gate = examiner().wic
+        assert gate
+        scores = [gate.scores(load(frame.path)).max() for frame in frames]
+        return _cut(frames, np.array(scores), recall or GATE_RECALL, stage)
 
 
-def _findings(
-    frames: Sequence[LabelledFrame], examiner: Examiner, settings: DetectionSettings
-) -> list[Finding]:
+def _reporting(frames: Sequence[LabelledFrame], examiner: Examiner, recall: float) -> Calibrated:
+    """The cut shapes the burst's evidence too, so the loop is run at each that is tried."""
+    occupied, examine = [bool(frame.annotations) for frame in frames], cache(examiner.look)
+
+    def look(frame: Frame, gate: bool = True) -> Look | Failure:
+        if isinstance(seen := examine(frame, gate), Failure):
+            return seen
+        best = max((each.detection.confidence for each in seen.candidates), default=0)
+        return replace(seen, occupied=best >= examiner.cut)
+
+    examiner.look = look  # type: ignore[method-assign]
+    low, high = _CUT_RANGES["localizer"]
+    findings = _findings(frames, examiner)
+    for _ in range(_BISECTIONS):
+        examiner.cut = round(math.sqrt(low * high), 4)
+        trial = _findings(frames, examiner)
+        if np.mean([bool(each.detections) for each in compress(trial, occupied)]) >= recall:
+            low, findings = examiner.cut, trial
+        else:
+            high = examiner.cut
+    listed = [(*each.detections, *each.faint) for each in findings]
+    scores = [max((box.confidence for box in boxes), default=0) for boxes in listed]
+    by_scores = _cut(frames, np.array(scores), recall, "localizer")
+    return replace(by_scores, changes={"threshold": min(low, by_scores.changes["threshold"])})
+
+
+def _findings(frames: Sequence[LabelledFrame], examiner: Examiner) -> list[Finding]:
+    settings = DetectionSettings.model_validate({})
     cameras = defaultdict(list)
     for frame in frames:
         cameras[f"{frame.camera or frame.path.parent}"].append(frame.path)
@@ -109,7 +136,7 @@ def _cut(frames: Sequence[LabelledFrame], scores: Floats, recall: float, stage: 
     def choose(rows: Mask) -> float:
         return choose_cut(scores[rows & occupied], recall, stage)
 
-    figure = "one burst is too few to measure it fairly"
+    figure = _TOO_FEW
     if (kept := cross_fit(groups_of(frames), choose, lambda cut: scores >= cut)) is not None:
         figure = f"keeps {kept[occupied].mean():.1%} of {occupied.sum():,} occupied frames"
         if not occupied.all():
@@ -119,67 +146,74 @@ def _cut(frames: Sequence[LabelledFrame], scores: Floats, recall: float, stage: 
     return Calibrated({"threshold": choose(np.ones(len(frames), bool))}, figure)
 
 
-def _naming(
-    frames: Sequence[LabelledFrame], findings: Sequence[Finding], examiner: Examiner
-) -> Calibrated:
-    stage, facts, taxa = (
-        examiner.labeler,
-        examiner.bundle.manifest.stages.labeler,
-        examiner.bundle.manifest.taxa,
-    )
-    assert stage
+def _naming(frames: Sequence[LabelledFrame], examiner: Examiner) -> Calibrated:
+    facts, taxa = examiner.bundle.manifest.stages.labeler, examiner.bundle.manifest.taxa
     assert facts
-    animals = [
-        (replace(frame, annotations=(truth,)), *seen)
-        for frame, finding in zip(frames, findings, strict=True)
-        for truth in frame.annotations
-        if truth.kind is Kind.ANIMAL
-        and truth.category not in UNNAMED
-        and (seen := _seen_as(truth.box, finding, alone=len(frame.annotations) == 1))
-    ]
     index = index_by_name(taxa)
-    truths = [index.get(frame.annotations[0].category) for frame, _, _ in animals]
-    right = np.array(
-        [[truth in lineage(taxa, each) for each in facts.classes] for truth in truths], bool
-    )
-    if not len(right) or (known := right.any(axis=1)).sum() < _FEWEST:
+    animals = [
+        (number, truth, index.get(truth.category))
+        for number, frame in enumerate(frames)
+        for truth in frame.annotations
+        if truth.kind is Kind.ANIMAL and truth.category not in UNNAMED
+    ]
+
+    def matches() -> list[Detection | None]:
+        findings = _findings(frames, examiner)
+        return [_match(truth, frames[number], findings[number]) for number, truth, _ in animals]
+
+    crops = [
+        (frames[number].path, box, [taxon in lineage(taxa, each) for each in facts.classes])
+        for (number, truth, taxon), found in zip(animals, matches(), strict=True)
+        if (box := found.box if found else truth.box)
+    ]
+    examiner.temperature = _temperature([each for each in crops if any(each[2])], examiner)
+
+    # The camera names tracks, so the loop is run for each threshold, on frames examined once.
+    examiner.look = cache(examiner.look)  # type: ignore[method-assign]
+    called = {}
+    for threshold in NAMING_THRESHOLDS:
+        examiner.roll_up = RollUp(taxa, facts.classes, threshold)
+        called[threshold] = matches()
+    seen = [all(each) for each in zip(*called.values(), strict=True)]
+    changes = {"temperature": examiner.temperature, "threshold": _CAUTIOUS}
+    if sum(seen) < _FEWEST:
+        return Calibrated(changes, "the localizer finds too few of these animals to measure it")
+    given = {
+        level: [d.taxon for d in compress(found, seen) if d] for level, found in called.items()
+    }
+    animals = list(compress(animals, seen))
+    names = Names(taxa, facts.classes, given, [taxon for _, _, taxon in animals])
+    changes["threshold"] = names.choose(np.ones(len(animals), bool))
+    return Calibrated(changes, _naming_figure(names, groups_of([frames[n] for n, _, _ in animals])))
+
+
+def _temperature(crops: Sequence[tuple[Path, Box, list[bool]]], examiner: Examiner) -> float:
+    if len(crops) < _FEWEST:
         raise TraplineError(f"calibration needs {_FEWEST} animals of the labeler's species")
-    crops = (
-        crop(*load_around(f.path, box), stage.margin, stage.size)[None] for f, box, _ in animals
+    stage = examiner.labeler
+    assert stage
+    pieces = (load_around(path, box) for path, box, _ in crops)
+    scores = np.array([stage.describe(pixels, [box])[0] for pixels, box in pieces])
+    return fit_temperature(scores, np.array([right for _, _, right in crops]))
+
+
+def _naming_figure(names: Names, groups: Sequence[str]) -> str:
+    named, right = (cross_fit(groups, names.choose, each) for each in (names.named, names.right))
+    if named is None or right is None:
+        return _TOO_FEW
+    given, strangers = right[named & names.known], (named & ~right)[~names.known]
+    figure = (
+        f"names {len(given) / max(1, names.known.sum()):.0%} of {names.known.sum():,} animals of "
+        f"its species, {given.sum() / max(1, len(given)):.0%} rightly"
     )
-    scores = np.vstack([stage.runner.run(each)["scores"] for each in crops])
-    temperature = fit_temperature(scores[known], right[known])
-
-    # The camera names a track, not a frame, so each animal gets its burst's vote.
-    beliefs, tracks = tempered(scores, temperature), defaultdict(list)
-    for number, (frame, _, _) in enumerate(animals):
-        tracks[frame.camera, frame.burst, frame.annotations[0].category].append(number)
-    for members in tracks.values():
-        beliefs[members] = np.average(beliefs[members], 0, [animals[each][2] for each in members])
-    names = Names(taxa, facts.classes, beliefs, truths)
-    groups, figure = (
-        groups_of([frame for frame, _, _ in animals]),
-        "one burst is too few to measure it fairly",
-    )
-    named, correct = (cross_fit(groups, names.choose, each) for each in (names.named, names.right))
-    if named is not None and correct is not None:
-        given, strangers = correct[named & names.known], (named & ~correct)[~names.known]
-        figure = (
-            f"names {len(given) / max(1, names.known.sum()):.0%} of {names.known.sum():,} "
-            f"animals of its species, {given.sum() / max(1, len(given)):.0%} rightly"
-        )
-        if len(strangers):
-            figure += f"; misnames {strangers.mean():.0%} of {len(strangers):,} of other species"
-    threshold = names.choose(np.ones(len(animals), bool))
-    return Calibrated({"threshold": threshold, "temperature": temperature}, figure)
+    if len(strangers):
+        figure += f"; misnames {strangers.mean():.0%} of {len(strangers):,} of other species"
+    return figure
 
 
-def _seen_as(truth: Box | None, finding: Finding, alone: bool) -> tuple[Box, float] | None:
-    """The box that the camera would crop for a labelled animal, and its confidence."""
+def _match(truth: Annotation, frame: LabelledFrame, finding: Finding) -> Detection | None:
     found = [each for each in finding.detections if each.kind is Kind.ANIMAL]
-    if not truth:
-        return (found[0].box, found[0].confidence) if found and alone else None
-    near = overlaps(to_corners([truth]), to_corners([each.box for each in found]))[0]
-    if near.max(initial=0) < 0.5:
-        return truth, _MISSED_WEIGHT
-    return found[near.argmax()].box, found[near.argmax()].confidence
+    if not truth.box:
+        return found[0] if found and len(frame.annotations) == 1 else None
+    near = overlaps(to_corners([truth.box]), to_corners([each.box for each in found]))[0]
+    return found[near.argmax()] if near.max(initial=0) >= 0.5 else None

@@ -14,7 +14,7 @@ _output = click.option("--output", type=options.PATH, required=True, metavar="BU
 _recall = click.option(
     "--recall",
     type=click.FloatRange(0.5, 1),
-    help="Share of occupied frames to keep. [default: 0.995 for a WIC, 0.95 for a localizer]",
+    help="Share of occupied frames to keep. [default: 0.99 for a WIC, 0.95 for a localizer]",
 )
 
 

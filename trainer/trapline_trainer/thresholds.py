@@ -1,19 +1,19 @@
 """How each threshold is chosen from scores, and how it is measured without flattering itself."""
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trapline_edge.taxonomy import RollUp, Taxon, lineage, tempered
+from trapline_edge.taxonomy import Taxon, lineage, tempered
 from trapline_edge.values import UNNAMED, Floats
 
 Mask = NDArray[np.bool_]
 _Choice = TypeVar("_Choice")
 
-_NAMING_THRESHOLDS = np.arange(55, 100) / 100
+NAMING_THRESHOLDS = (0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95)
 _PRECISION = 0.9
 _MOST_STRANGERS_NAMED = 0.1
 _FOLDS = 4
@@ -36,29 +36,24 @@ def fit_temperature(scores: Floats, right_classes: Mask) -> float:
 
 
 class Names:
-    """What a labeler would call some animals at each threshold, and whether rightly."""
+    """What some animals were called at each threshold, and whether rightly."""
 
     def __init__(
         self,
         taxa: Sequence[Taxon],
         classes: Sequence[int],
-        beliefs: Floats,
+        names: Mapping[float, Sequence[int]],
         truths: Sequence[int | None],
     ) -> None:
         """A truth is a taxon, or None for a species that the tree does not have."""
         self._outcomes: dict[float, tuple[Mask, Mask]] = {}
-        lines = [lineage(taxa, truth) if truth else [] for truth in truths]
+        above = [lineage(taxa, truth)[1:] if truth else [UNNAMED] for truth in truths]
         self.known = np.array([bool(truth) and truth in classes for truth in truths], bool)
-        for threshold in _NAMING_THRESHOLDS.tolist():
-            roll_up = RollUp(taxa, classes, threshold)
-            names = [roll_up.name(row)[0] for row in beliefs]
+        for threshold, given in sorted(names.items()):
             # A wider group that holds the truth is no name, and no mistake either.
-            named = [
-                name != UNNAMED and name in classes and name not in line[1:]
-                for name, line in zip(names, lines, strict=True)
-            ]
+            named = [name not in wider for name, wider in zip(given, above, strict=True)]
             right = [
-                truth in lineage(taxa, name) for name, truth in zip(names, truths, strict=True)
+                truth in lineage(taxa, name) for name, truth in zip(given, truths, strict=True)
             ]
             self._outcomes[threshold] = np.array(named, bool), np.array(right, bool)
 

@@ -9,20 +9,22 @@ import numpy as np
 from trapline_edge.geometry import overlaps, to_corners
 from trapline_edge.pipeline.examiner import WEAKEST, Candidate, Look
 from trapline_edge.pipeline.scene import Scene
-from trapline_edge.values import Box, Detection
+from trapline_edge.values import Box, Detection, Kind
 
 _NEIGHBOURS = (-8, -4, -2, -1, 1, 2, 4, 8)
 _MOST_WEAK_BOXES = 8
 
 # Shifts of a box's log-odds. A box that changes as much as the background does loses a little, so
 # that a sure animal which lies still is still reported.
-_STILL = 1.4
-_MOTION_GAIN, _MOTION_RANGE = 3.0, (-1.0, 3.5)
+_STILL = 1.5
+_MOTION_GAIN, _MOTION_RANGE = 3.0, (-1.6, 3.5)
 _FAMILIAR = 2.0
-_NOVELTY_GAIN, _NOVELTY_RANGE = 2.0, (-1.5, 1.0)
-_CARRIED, _CARRY_OVERLAP, _CARRY_FRAMES = 1.0, 0.4, 2
+_NOVELTY_GAIN, _NOVELTY_RANGE = 2.0, (-1.5, 0.5)
+_CARRIED, _CARRY_OVERLAP, _CARRY_FRAMES = 0.5, 0.4, 2
 _COUNTS = 2.0
 """A box adds to the count only at this multiple of the cut, on the localizer's own word."""
+_PARKED = 0.5
+"""What a vehicle that is not seen to move must score to be firm. Boulders look like one."""
 
 
 @dataclass(frozen=True)
@@ -44,24 +46,24 @@ def weigh(looks: Sequence[Look], scene: Scene | None, cut: float, adjust: bool) 
     ]
     judged, still = [], []
     for index, look in enumerate(looks):
-        candidates = [
-            replace(each, weak=each.detection.confidence < firm_cut) for each in look.candidates
-        ]
-        unmoved: list[Box] = []
-        if scene and candidates:
-            # Fainter boxes are listed for evaluation only, which must not change what is reported.
-            weighed = candidates[: len(firm[index]) + _MOST_WEAK_BOXES]
-            boxes = [c.detection.box for c in weighed if c.detection.confidence >= WEAKEST * cut]
+        candidates = [replace(c, weak=c.detection.confidence < firm_cut) for c in look.candidates]
+        # Fainter boxes are listed for evaluation only, which must not change what is reported.
+        weighed = candidates[: len(firm[index]) + _MOST_WEAK_BOXES]
+        boxes = [c.detection.box for c in weighed if c.detection.confidence >= WEAKEST * cut]
+        unmoved = []
+        if scene and boxes:
             motions = _motions(looks, index, boxes)
             shifts = (
                 _shifts(index, look, boxes, motions, scene, firm) if adjust else [0.0] * len(boxes)
             )
             for rank, (box, motion, shift) in enumerate(zip(boxes, motions, shifts, strict=True)):
-                confidence = _shifted(candidates[rank].detection.confidence, shift)
+                candidate = candidates[rank]
+                confidence = _shifted(candidate.detection.confidence, shift)
                 if confidence >= cut and (motion is None or motion <= _FAMILIAR):
                     unmoved.append(box)
                     confidence *= cut / 2 if scene.is_fixture(look.view, box) else 1
-                candidates[rank] = _rescored(candidates[rank], confidence)
+                    candidate = _doubted_if_parked(candidate) if adjust else candidate
+                candidates[rank] = _rescored(candidate, confidence)
         judged.append(candidates)
         still.append(tuple(unmoved))
     # Weak boxes fill in for animals that other frames show well, and never add to the count.
@@ -83,6 +85,11 @@ def _verdict(candidates: list[Candidate], cut: float, most: int, still: tuple[Bo
             )
     reported.sort(key=lambda each: -each.detection.confidence)
     return Verdict(tuple(reported), tuple(sorted(rejected, key=lambda d: -d.confidence)), still)
+
+
+def _doubted_if_parked(candidate: Candidate) -> Candidate:
+    parked = candidate.detection.kind is Kind.VEHICLE and candidate.detection.confidence < _PARKED
+    return replace(candidate, weak=True) if parked else candidate
 
 
 def _rescored(candidate: Candidate, confidence: float) -> Candidate:

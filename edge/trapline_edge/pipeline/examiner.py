@@ -52,7 +52,8 @@ class Look:
 
     frame: Frame
     view: View
-    gated: bool = False
+    gated: float | None = None
+    """Its score as a share of the gate's threshold, if the gate discarded it."""
     candidates: tuple[Candidate, ...] = ()
     """Surest first, down to well under the cut."""
     occupied: bool = False
@@ -71,7 +72,7 @@ class Examiner:
         self.bundle = bundle
         self._stages = stages = bundle.manifest.stages
         self.wic = self.localizer = self.labeler = None
-        self.cut, self.adjusts = 0.0, False
+        self.cut, self.adjusts, self.temperature = 0.0, False, 1.0
         self.roll_up = RollUp(bundle.manifest.taxa, [UNNAMED], 1.0)
         if stages.wic and (settings.gate or not stages.localizer):
             self.wic = Wic(runners["wic"], stages.wic.input_sizes)
@@ -80,6 +81,7 @@ class Examiner:
             self.cut, self.adjusts = localizer.threshold, localizer.weighs_motion and settings.scene
         if labeler := stages.labeler:
             self.labeler = CropStage.of(labeler, runners["labeler"])
+            self.temperature = labeler.temperature
             self.roll_up = RollUp(
                 bundle.manifest.taxa, labeler.classes, labeler.threshold, settings.species
             )
@@ -115,8 +117,8 @@ class Examiner:
             named = zip(self._stages.wic.labels, scores.tolist(), strict=False)
             score, look = float(scores.max()), replace(look, wic=dict(named))
             # With no localizer the gate is the only judge, so nothing may skip it.
-            if score < self._stages.wic.threshold and (gate or not self.localizer):
-                return replace(look, gated=self.localizer is not None)
+            if score < (threshold := self._stages.wic.threshold) and (gate or not self.localizer):
+                return replace(look, gated=score / threshold) if self.localizer else look
         if self.localizer:
             weakest = self.cut * WEAKEST if self.adjusts else self.cut
             found = self.localizer.find(pixels, min(weakest, self.listed))
@@ -140,9 +142,9 @@ class Examiner:
         if shortfall > 1 and width < picture.frame.size[0]:
             pixels = picture.decode((math.ceil(width * shortfall), math.ceil(height * shortfall)))
         beliefs: list[Floats | None] = [None] * len(boxes)
-        if self.labeler and self._stages.labeler:
+        if self.labeler:
             scores = np.array(self.labeler.describe(pixels, boxes))
-            beliefs = list(tempered(scores, self._stages.labeler.temperature))
+            beliefs = list(tempered(scores, self.temperature))
         described = zip(animals, beliefs, self._traits_of(pixels, boxes, "crop"), strict=True)
         return {
             animal.box: Candidate(replace(animal, traits=traits), belief)

@@ -17,6 +17,8 @@ from trapline_edge.pipeline.tracking import follow
 from trapline_edge.telemetry.journal import Journal
 from trapline_edge.values import Burst, Failure, Finding, Frame
 
+_NEAR_MISS = 0.5
+
 
 def read_card(
     card: Card, examiner: Examiner, journal: Journal, settings: DetectionSettings
@@ -70,10 +72,12 @@ def _judge(
     looks: list[Look], scene: Scene | None, examiner: Examiner, workers: _Workers
 ) -> tuple[list[Look], list[Verdict]]:
     verdicts = weigh(looks, scene, examiner.cut, examiner.adjusts)
-    gated = [look.frame for look in looks if look.gated]
-    if not gated or not any(verdict.reported for verdict in verdicts):
+    gated = [look.frame for look in looks if look.gated is not None]
+    # The gate's word is not enough where the burst holds something, nor on a near miss that has
+    # no other frame to speak for it.
+    near_miss = len(looks) == 1 and (looks[0].gated or 0) >= _NEAR_MISS
+    if not gated or not (near_miss or any(verdict.reported for verdict in verdicts)):
         return looks, verdicts
-    # Where a burst holds something, the gate's word on its other frames is not enough.
     again = workers.map(partial(examiner.look, gate=False), gated)
     better = {look.frame.key: look for look in again if isinstance(look, Look)}
     looks = [better.get(look.frame.key, look) for look in looks]

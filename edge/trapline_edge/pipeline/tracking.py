@@ -7,7 +7,7 @@ import numpy as np
 
 from trapline_edge.geometry import overlaps, to_corners
 from trapline_edge.pipeline.examiner import Candidate
-from trapline_edge.taxonomy import RollUp
+from trapline_edge.taxonomy import RollUp, track_belief
 from trapline_edge.values import UNNAMED, Detection, Floats, Kind
 
 _SAME_PLACE = 0.5
@@ -18,7 +18,7 @@ class _Track:
         self._roll_up = roll_up
         self._kind_votes = dict.fromkeys(Kind, 0.0)
         self._beliefs: Floats | None = None
-        self._belief_weight = 0.0
+        self._belief_weight, self._labelled = 0.0, 0
         self.weak = True
         self.add(candidate)
 
@@ -33,10 +33,13 @@ class _Track:
             vote = candidate.beliefs * np.float32(detection.confidence)
             self._beliefs = vote if self._beliefs is None else self._beliefs + vote
             self._belief_weight += detection.confidence
+            self._labelled += 1
         self.taxon, self.taxon_confidence = UNNAMED, 0.0
         if self.kind is Kind.ANIMAL and self._beliefs is not None:
             mean = self._beliefs / np.float32(self._belief_weight)
-            self.taxon, self.taxon_confidence = self._roll_up.name(mean)
+            self.taxon, self.taxon_confidence = self._roll_up.name(
+                track_belief(mean, self._labelled)
+            )
 
     def verdict(self, detection: Detection) -> Detection:
         return replace(

@@ -5,7 +5,6 @@ import io
 import subprocess
 import sys
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -15,7 +14,7 @@ from rich.progress import track
 from trapline_edge.errors import TraplineError
 from trapline_labels.audit import audit
 from trapline_labels.datasets import read_dataset
-from trapline_labels.frames import Annotation, LabelledFrame
+from trapline_labels.frames import LabelledFrame
 from trapline_labels.splits import with_bursts
 from trapline_trainer.networks.localizer import Localizer
 from trapline_trainer.starter.teachers import add_boxes, detr_teacher, localizer_teacher
@@ -25,7 +24,6 @@ SETS = ("missouri", "caltech-night", "caltech-mixed", "jura", "nacti-deployment"
 _BASE_PACKAGE = "zamba==2.7.2"
 _BASE_MEMBER = "zamba/object_detection/yolox/assets/yolox_tiny_640_20220528.pth"
 _BASE_SHA256 = "31f8690fc62f9d0756f1e8c09b0b02e5ade106173ed0a30743d47c004f88f4e0"
-_NAMES = {"bird spec": "bird"}
 _FRAMES = TypeAdapter(list[LabelledFrame])
 
 
@@ -59,14 +57,10 @@ def read_split(data: Path, split: str) -> list[LabelledFrame]:
     # The two Caltech sets share cameras, and one that either holds out must stay unseen.
     held_out = {frame.camera for frame in frames if frame.split == "val"} - {None}
     return [
-        replace(frame, annotations=tuple(map(_renamed, frame.annotations)))
+        frame
         for frame in frames
         if frame.split == split and (split == "val" or frame.camera not in held_out)
     ]
-
-
-def _renamed(annotation: Annotation) -> Annotation:
-    return replace(annotation, category=_NAMES.get(annotation.category, annotation.category))
 
 
 def validation_frames(data: Path) -> list[LabelledFrame]:

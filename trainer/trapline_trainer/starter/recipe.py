@@ -21,10 +21,12 @@ from trapline_trainer.starter import credits
 from trapline_trainer.starter.data import (
     base_notice,
     megadetector_lite,
+    read_split,
     training_frames,
     validation_frames,
 )
 
+NEW_CAMERA = "nacti-deployment"
 _HERE = Path(__file__).parent
 _LOCALIZER_STEPS = 2800
 
@@ -33,6 +35,7 @@ def make_starter(data: Path, work: Path, output: Path) -> Bundle:
     check_replaceable(output)
     work.mkdir(parents=True, exist_ok=True)
     frames = training_frames(data, work)
+    partly_boxed = [frame for frame in read_split(data, "train") if frame.flagged]
     # No early stopping: the val splits may set thresholds, and must have no say in the weights.
     lesson = Lesson(
         frames, [], work, taxa=read_taxa(), licence=credits.LICENCE, credits=credits.TRAINING
@@ -45,11 +48,16 @@ def make_starter(data: Path, work: Path, output: Path) -> Bundle:
     trained = {
         "wic": teach_wic(replace(lesson, epochs=20)).stage,
         "localizer": teach_localizer(finding, megadetector_lite(work)).stage,
-        "labeler": teach_labeler(lesson).stage,
+        "labeler": teach_labeler(replace(lesson, training=frames + partly_boxed)).stage,
     }
     every_int8: list[Form] = [("cpu", "int8"), ("jetson", "int8")]
+    held_out = validation_frames(data)
+    # The cut is for whole bursts from a camera unlike any that it learned from.
+    new_camera = [
+        frame for frame in held_out if frame.path.is_relative_to(data.absolute() / NEW_CAMERA)
+    ]
     drafts, figures = finish(
-        trained, {}, lesson.taxa, frames, validation_frames(data), None, every_int8
+        trained, {}, lesson.taxa, frames, held_out, more_forms=every_int8, cut_on=new_camera
     )
 
     labeler = drafts["labeler"].facts
