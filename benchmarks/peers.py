@@ -47,7 +47,7 @@ print("errors:", found["errors"], "warnings:", found["warnings"])
 sys.exit(bool(found["errors"] or found["warnings"]))
 """
 # What the validator imports, without the several gigabytes that the detector needs.
-_VALIDATOR_NEEDS = ("numpy", "opencv-python-headless", "pillow", "tqdm", "jsonpickle", "pytest")
+_VALIDATOR_NEEDS = "numpy opencv-python-headless pillow tqdm jsonpickle requests pytest"
 
 
 def environment(name: str, *installs: Sequence[str]) -> Path:
@@ -81,7 +81,9 @@ def speed_baseline(card: Path) -> list[str | Path]:
 
 
 def validate(results: Path) -> int:
-    python = environment("validator", ["--no-deps", "megadetector"], _VALIDATOR_NEEDS) / "python"
+    python = (
+        environment("validator", _VALIDATOR_NEEDS.split(), ["--no-deps", "megadetector"]) / "python"
+    )
     return subprocess.run([python, "-c", _VALIDATE, results]).returncode
 
 
