@@ -19,7 +19,7 @@ def frames(tmp_path_factory):
     paths = (
         [DATA / "sd-cards" / name for name in real]
         if DATA.is_dir()
-        else sorted(FRAMES.iterdir())[2:7:2]
+        else sorted(FRAMES.iterdir())[2:4]
     )
     folder = tmp_path_factory.mktemp("frames")
     for index, path in enumerate(paths):

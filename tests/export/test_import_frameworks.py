@@ -61,8 +61,12 @@ def test_an_rt_detr_from_a_folder(imported, same_boxes, frames, tmp_path):
         id2label={0: "animal", 1: "person", 2: "vehicle"},
     )
     transformers.RTDetrForObjectDetection(config).save_pretrained(tmp_path / "mine")
-    transformers.RTDetrImageProcessor().save_pretrained(tmp_path / "mine")
-    same_boxes(imported(f"hf:{tmp_path}/mine"), hugging_face_boxes(tmp_path / "mine", frames), 0.1)
+    transformers.RTDetrImageProcessor(size={"height": 480, "width": 640}).save_pretrained(
+        tmp_path / "mine"
+    )
+    source = hugging_face_boxes(tmp_path / "mine", frames)
+    cut = max(float(found[:, 1].min()) for found in source.values())  # it lists only its best 20
+    same_boxes(imported(f"hf:{tmp_path}/mine"), source, cut)
 
 
 def test_a_timm_classifier_gives_the_same_scores(imported, frames, tmp_path):

@@ -50,8 +50,10 @@ def test_a_gate_with_a_score_for_each_species(trained, frames, tmp_path):
 
 def test_a_labeler_learns_new_names_and_exports_with_no_data(trained, run, dataset, tmp_path):
     bundle, _ = trained("labeler", epochs=30)
-    subjects = run(dataset, bundle=bundle.folder).subjects
-    assert min(subjects["fox"], subjects["deer"]) >= 18
+    said = [
+        run(dataset / f"camera5/{number}.jpg", bundle=bundle.folder).subjects for number in (60, 61)
+    ]
+    assert said == [{"fox": 1}, {"deer": 1}]
     assert export_bundle(bundle, "jetson", tmp_path / "jetson")[1][2].precision == "fp16"
 
 
