@@ -64,7 +64,7 @@ def export_bundle(
 
 
 def usual_precision(stage: str, target: Target) -> Precision:
-    """INT8 halves a localizer's time on a CPU. It gains little on small classifiers or a Jetson."""
+    """INT8 saves a third of a localizer's CPU time, and little on classifiers or a Jetson."""
     if target == "jetson":
         return "fp16"
     return "int8" if stage == "localizer" else "fp32"

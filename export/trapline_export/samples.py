@@ -23,9 +23,7 @@ def read_samples(folder: Path, bundle: Bundle) -> list[Sample]:
     count = min(len(paths), MOST_FRAMES)
     chosen = Card(card.root, {".": [paths[index * len(paths) // count] for index in range(count)]})
     stage = bundle.manifest.stages.localizer
-    localizer = stage and Localizer(
-        OnnxRunner(bundle.folder / stage.graphs.cpu.model, threads=0), stage.input_sizes, stage.fit
-    )
+    localizer = localizer_of(bundle)
     samples = []
     for frame in next(read_cameras(chosen))[1]:
         with suppress(UnreadableError):
@@ -42,3 +40,11 @@ def read_samples(folder: Path, bundle: Bundle) -> list[Sample]:
             f"{folder} has {len(samples)} readable frames, and at least {FEWEST_FRAMES} are needed"
         )
     return samples
+
+
+def localizer_of(bundle: Bundle) -> Localizer | None:
+    """On every core, for work that takes one frame at a time."""
+    if not (stage := bundle.manifest.stages.localizer):
+        return None
+    runner = OnnxRunner(bundle.folder / stage.graphs.cpu.model, threads=0)
+    return Localizer(runner, stage.input_sizes, stage.fit)

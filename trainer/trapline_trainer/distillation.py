@@ -14,9 +14,8 @@ from trapline_edge.commands.progress import progress_bar
 from trapline_edge.config import DetectionSettings, Settings
 from trapline_edge.errors import TraplineError
 from trapline_edge.job import run_folder
-from trapline_edge.pipeline.stages import Localizer
-from trapline_edge.runtime.onnx_runtime import OnnxRunner
 from trapline_edge.values import WHOLE_FRAME, Floats, Kind
+from trapline_export.samples import localizer_of
 from trapline_labels.datasets import read_dataset
 from trapline_labels.frames import UNNAMED, LabelledFrame
 from trapline_trainer import workers
@@ -49,10 +48,7 @@ def label_with_bundle(teacher: Bundle, folder: Path, work: Path) -> list[Labelle
 
 def with_model_boxes(frames: Sequence[LabelledFrame], bundle: Bundle) -> list[LabelledFrame]:
     """Where a frame has one label and no box, the bundle's surest box of that kind becomes it."""
-    stage = bundle.manifest.stages.localizer
-    localizer = stage and Localizer(
-        OnnxRunner(bundle.folder / stage.graphs.cpu.model, threads=0), stage.input_sizes, stage.fit
-    )
+    localizer = localizer_of(bundle)
 
     def boxed(frame: LabelledFrame) -> LabelledFrame:
         if frame.boxes or len({each.category for each in frame.annotations}) != 1:

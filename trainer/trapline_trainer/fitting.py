@@ -1,9 +1,8 @@
 """The one training loop."""
 
 import math
-from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,6 +19,7 @@ from torch.optim.swa_utils import AveragedModel, get_ema_multi_avg_fn
 from trapline_edge.device.host import usable_cores
 from trapline_edge.errors import TraplineError
 from trapline_edge.files import replacing
+from trapline_edge.workers import Workers
 from trapline_trainer import workers
 
 Batch = TypeVar("Batch")
@@ -125,14 +125,9 @@ def _drawn_ahead(
 ) -> Iterator[Batch]:
     """Augmentation would starve a GPU on one thread. On a CPU, more would only compete."""
     threads = 1 if workers.device().type == "cpu" else min(8, usable_cores())
-    pending: deque[Future[Batch]] = deque()
-    with ThreadPoolExecutor(threads) as pool:
-        for step in steps:
-            rng = np.random.default_rng([schedule.seed, step, workers.RANK])
-            pending.append(pool.submit(draw, rng, schedule.batch))
-            if len(pending) > threads:
-                yield pending.popleft().result()
-        yield from (each.result() for each in pending)
+    seeds = (np.random.default_rng([schedule.seed, step, workers.RANK]) for step in steps)
+    with closing(Workers(threads, lead=threads)) as pool:
+        yield from pool.map(lambda rng: draw(rng, schedule.batch), seeds)
 
 
 @torch.no_grad()

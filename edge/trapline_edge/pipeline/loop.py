@@ -1,8 +1,6 @@
 """The loop: frames → bursts → stages → tracks → events → journal."""
 
-from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Generator, Sequence
 from contextlib import closing
 from functools import partial
 
@@ -16,6 +14,7 @@ from trapline_edge.pipeline.scene import Scene
 from trapline_edge.pipeline.tracking import follow
 from trapline_edge.telemetry.journal import Journal
 from trapline_edge.values import Burst, Failure, Finding, Frame
+from trapline_edge.workers import Workers
 
 _NEAR_MISS = 0.5
 
@@ -26,7 +25,8 @@ def read_card(
     """Every picture of the card, once, as part of a journalled burst or as a failure."""
     yield from card.unreadable_folders
     journal.learn_names(examiner.bundle.id, examiner.bundle.manifest.taxa)
-    with closing(_Workers(settings.workers)) as workers:
+    # Each thread decodes and examines whole frames, so decoding overlaps inference.
+    with closing(Workers(settings.workers, lead=4 * settings.workers)) as workers:
         for camera, frames, failures in read_cameras(card):
             yield from failures
             earlier, fresh = journal.recall(frames)
@@ -45,31 +45,8 @@ def read_card(
                 )
 
 
-class _Workers:
-    """Threads that each decode and examine whole frames, so decoding overlaps inference."""
-
-    def __init__(self, count: int) -> None:
-        self._pool = ThreadPoolExecutor(count, "examine")
-        self._lead = 4 * count
-
-    def map(
-        self, work: Callable[[Frame], Look | Failure], frames: Iterable[Frame]
-    ) -> Generator[Look | Failure, None, None]:
-        """In order, and only a little ahead of the caller."""
-        pending: deque[Future[Look | Failure]] = deque()
-        for frame in frames:
-            pending.append(self._pool.submit(work, frame))
-            if len(pending) > self._lead:
-                yield pending.popleft().result()
-        while pending:
-            yield pending.popleft().result()
-
-    def close(self) -> None:
-        self._pool.shutdown(cancel_futures=True)
-
-
 def _judge(
-    looks: list[Look], scene: Scene | None, examiner: Examiner, workers: _Workers
+    looks: list[Look], scene: Scene | None, examiner: Examiner, workers: Workers
 ) -> tuple[list[Look], list[Verdict]]:
     verdicts = weigh(looks, scene, examiner.cut, examiner.adjusts)
     gated = [look.frame for look in looks if look.gated is not None]
