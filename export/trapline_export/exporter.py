@@ -81,7 +81,7 @@ def _vetted(
     if precision == "fp32":
         return stage, "the float model itself"
     if samples and precision == "int8":
-        # Halves in time order, so that no burst both calibrates and judges.
+        # Halves in time order, so that at most one burst both calibrates and judges.
         stage, samples = (
             stage.calibrated(samples[: len(samples) // 2]),
             samples[len(samples) // 2 :],

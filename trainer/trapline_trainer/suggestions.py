@@ -3,7 +3,6 @@
 import csv
 import io
 from collections.abc import Callable, Collection
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +17,7 @@ from trapline_edge.files import replacing
 from trapline_edge.pipeline.examiner import Examiner, Look
 from trapline_edge.runtime.loading import Runners
 from trapline_edge.values import WHOLE_FRAME, Floats
+from trapline_edge.workers import Workers
 
 _SOME_DOUBT = 0.05
 """So that a scene unlike any other is suggested even when the models feel sure of it."""
@@ -39,10 +39,11 @@ def suggest(
 ) -> list[Suggestion]:
     card, done = list_card(folder), {path.resolve() for path in labelled}
     settings = load_settings(None, {"detection.gate": False, "detection.min_confidence": 0.02})
+    threads = settings.detection.workers
     options, appearances, total = [], [], len(card)
     with (
         closing(Runners(bundle, settings.runtime)) as runners,
-        ThreadPoolExecutor(settings.detection.workers) as pool,
+        closing(Workers(threads, lead=4 * threads)) as pool,
     ):
         examiner = Examiner(bundle, runners.by_stage, settings.detection)
         for _, frames, _ in read_cameras(card):
@@ -87,11 +88,10 @@ def write_suggestions(suggestions: list[Suggestion], path: Path) -> None:
 def _doubt(look: Look) -> Suggestion:
     confidence = look.candidates[0].detection.confidence if look.candidates else 0.0
     doubts = {"is anything there": 1 - abs(2 * confidence - 1)}
-    named = [each for each in look.candidates if each.beliefs is not None]
     doubts["which species"] = max(
         (
             each.detection.confidence * (1 - float(np.max(each.beliefs[1:])))
-            for each in named
+            for each in look.candidates
             if each.beliefs is not None
         ),
         default=0.0,

@@ -5,12 +5,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from trapline_edge.taxonomy import Taxon, lineage, tempered
 from trapline_edge.values import UNNAMED, Floats
+from trapline_labels.abstention import Mask
 
-Mask = NDArray[np.bool_]
 _Choice = TypeVar("_Choice")
 
 NAMING_THRESHOLDS = (0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95)

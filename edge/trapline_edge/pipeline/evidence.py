@@ -113,7 +113,7 @@ def learn(
 def _motions(looks: Sequence[Look], index: int, boxes: list[Box]) -> list[float | None]:
     """A low quantile, since an empty spot also differs from frames with an animal on it."""
     others = [looks[index + step].view for step in _NEIGHBOURS if 0 <= index + step < len(looks)]
-    if not others or not boxes:
+    if not others:
         return [None] * len(boxes)
     changes = np.sort([looks[index].view.changes(other, boxes) for other in others], axis=0)
     return [float(change) for change in changes[(len(others) - 1) * 2 // 5]]
