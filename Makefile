@@ -3,14 +3,18 @@ VENV ?= .venv
 DATA ?= ../shared/data
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint starter bench accuracy
+.PHONY: demo test endurance lint starter bench accuracy
 
 demo: $(VENV)/.demo
 	$(BIN)/trapline demo
 
 test: $(VENV)/.dev
-	scripts/install-mosquitto
-	TRAPLINE_DATA=$(abspath $(DATA)) $(BIN)/pytest -q
+	scripts/install-programs
+	TRAPLINE_DATA=$(abspath $(DATA)) $(BIN)/pytest -q --numprocesses 3
+
+endurance: $(VENV)/.dev
+	scripts/install-programs
+	$(BIN)/pytest -q -m endurance -rP
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

@@ -1,5 +1,6 @@
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import settings as hypothesis_settings
 
 from support import toys
 from support.brokers import Mosquitto
+from support.camera import Camera
 from support.data import DATA
 from trapline_edge.config import load_settings
 from trapline_edge.job import run_folder
@@ -76,3 +78,21 @@ def stopped_broker(tmp_path):
 @pytest.fixture
 def broker(stopped_broker):
     return stopped_broker.start()
+
+
+@pytest.fixture
+def camera(tmp_path, toy_bundle, card, stopped_broker):
+    """A service that watches `card`, not yet started."""
+    camera = Camera(tmp_path, toy_bundle, card, stopped_broker.url)
+    yield camera
+    camera.kill()
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A real file system of 64 MB."""
+    (folder := tmp_path / "disk").mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=64m", "small", folder]).returncode:
+        pytest.skip("needs the right to mount a tmpfs")
+    yield folder
+    subprocess.run(["umount", "--lazy", folder], check=True)

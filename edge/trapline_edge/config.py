@@ -2,16 +2,28 @@
 
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from datetime import tzinfo
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
+from trapline_edge.capture.location import is_live
 from trapline_edge.device.host import cache_home, host_name, state_home, usable_cores
 from trapline_edge.errors import TraplineError, explain
 from trapline_edge.files import read_text
 from trapline_edge.telemetry.address import parse_address
+from trapline_edge.times import parse_hours, parse_zone
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -34,15 +46,25 @@ def _device_name(name: str) -> str:
     return name
 
 
-def _broker_url(url: str) -> str:
-    parse_address(url)
-    return url
+def _parsed_by(parse: Callable[[str], object]) -> AfterValidator:
+    """Keeps the text, once `parse` has accepted it."""
+
+    def check(text: str) -> str:
+        parse(text)
+        return text
+
+    return AfterValidator(check)
 
 
 DeviceName = Annotated[str, AfterValidator(_device_name)]
 _Cut = Annotated[float, Field(gt=0, le=1, strict=True)]
 _Seconds = Annotated[float, Field(ge=0, le=86400, strict=True)]
+_Interval = Annotated[float, Field(ge=1, le=7 * 86400, strict=True)]
+_Percent = Annotated[float, Field(ge=0, le=100, strict=True)]
+_Reading = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+_Side = Annotated[int, Field(ge=16, le=8192, strict=True)]
 _Path = Annotated[Path, AfterValidator(Path.expanduser)]
+_MOST_BUFFERED = 60
 
 
 class _Strict(BaseModel):
@@ -50,6 +72,31 @@ class _Strict(BaseModel):
 
 
 _Table = TypeVar("_Table", bound=_Strict)
+
+
+class SourceSettings(_Strict):
+    location: Annotated[str, Field(min_length=1)] | None = None
+    watch: bool = False
+    settle: _Seconds = 2.0
+    frames_per_second: Annotated[float, Field(ge=0.01, le=120, strict=True)] = 2.0
+    size: tuple[_Side, _Side] = (1280, 720)
+    triggers: Annotated[tuple[Literal["motion", "pir", "timelapse"], ...], Field(min_length=1)] = (
+        "motion",
+    )
+    before: _Seconds = 2.0
+    after: _Seconds = 5.0
+    motion_area: _Cut = 0.002
+    pir_pin: Annotated[int, Field(ge=1, le=40, strict=True)] | None = None
+    timelapse_every: Annotated[_Seconds, Field(gt=0)] = 300.0
+    stall: Annotated[_Seconds, Field(ge=1, le=60)] = 15.0
+
+    @model_validator(mode="after")
+    def _check(self) -> "SourceSettings":
+        if "pir" in self.triggers and not self.pir_pin:
+            raise ValueError("the pir trigger needs pir_pin")
+        if self.before * self.frames_per_second > _MOST_BUFFERED:
+            raise ValueError(f"before × frames_per_second may be {_MOST_BUFFERED} frames at most")
+        return self
 
 
 class DetectionSettings(_Strict):
@@ -68,29 +115,109 @@ class RuntimeSettings(_Strict):
 
 
 class BrokerSettings(_Strict):
-    url: Annotated[str, AfterValidator(_broker_url)] | None = None
+    url: Annotated[str, _parsed_by(parse_address)] | None = None
     protocol: Annotated[Literal["auto", "5", "3.1.1"], BeforeValidator(str)] = "auto"
     payload: Literal["binary", "json"] = "binary"
     alerts: bool = False
-    patience: Annotated[_Seconds, Field(ge=1)] = 10.0
+    patience: Annotated[_Seconds, Field(ge=1)] | None = None
     username: str | None = None
     password_file: _Path | None = None
     ca_file: _Path | None = None
 
 
+class LinkSettings(_Strict):
+    """What is left out comes from the profile."""
+
+    profile: Literal["wifi", "cellular", "satellite"] = "wifi"
+    daily_bytes: Annotated[ByteSize, Field(ge=4000)] | None = None
+    largest_payload: Annotated[int, Field(ge=51, le=65536, strict=True)] | None = None
+    contact_every: _Interval | None = None
+
+
+class PowerSettings(_Strict):
+    profile: Literal["mains", "solar"] = "mains"
+    active: tuple[Annotated[str, _parsed_by(parse_hours)], ...] = ()
+    wake_every: _Interval = 3600.0
+    deadline: Annotated[_Interval, Field(ge=5)] = 600.0
+    sleep: Literal["idle", "suspend", "off"] | None = None
+    mode: str | None = None
+    battery_file: _Path | None = None
+    battery_command: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
+    battery_empty: _Reading = 0.0
+    battery_full: _Reading = 100.0
+    low: _Percent = 25.0
+    critical: _Percent = 10.0
+
+    @model_validator(mode="after")
+    def _check(self) -> "PowerSettings":
+        if self.battery_file and self.battery_command:
+            raise ValueError("give battery_file or battery_command, not both")
+        if self.battery_empty >= self.battery_full:
+            raise ValueError("battery_empty must be less than battery_full")
+        if self.critical > self.low:
+            raise ValueError("critical must not be more than low")
+        return self
+
+    @property
+    def sleep_kind(self) -> str:
+        return self.sleep or ("suspend" if self.profile == "solar" else "idle")
+
+
+class StorageSettings(_Strict):
+    quota: Annotated[ByteSize, Field(ge=1_000_000)] | None = None
+    audit_share: Annotated[float, Field(ge=0, le=1, strict=True)] = 0.02
+
+
+class PictureSettings(_Strict):
+    on_request: bool = True
+    people: bool = False
+
+
 class Settings(_Strict):
     device: DeviceName | None = None
+    zone: Annotated[str, _parsed_by(parse_zone)] | None = None
+    chosen_species: tuple[str, ...] = ()
     state: _Path | None = None
     bundle: _Path | None = None
+    source: SourceSettings = SourceSettings()
     detection: DetectionSettings = Field(
         default_factory=lambda: DetectionSettings.model_validate({})
     )
     runtime: RuntimeSettings = Field(default_factory=RuntimeSettings)
     broker: BrokerSettings = BrokerSettings()
 
+    link: LinkSettings = LinkSettings()
+    power: PowerSettings = PowerSettings()
+    storage: StorageSettings = StorageSettings()
+    pictures: PictureSettings = PictureSettings()
+
+    @model_validator(mode="after")
+    def _check(self) -> "Settings":
+        narrow = self.link.largest_payload or self.link.profile == "satellite"
+        if self.broker.payload == "json" and narrow:
+            raise ValueError("JSON events cannot be held to a largest payload: use binary ones")
+        if self.power.profile == "solar" and self.is_live:
+            raise ValueError(
+                "the solar profile sleeps, so it needs a trail camera's card and not a live camera"
+            )
+        return self
+
+    @property
+    def time_zone(self) -> tzinfo | None:
+        return parse_zone(self.zone) if self.zone else None
+
+    @property
+    def is_live(self) -> bool:
+        return is_live(self.source.location or "")
+
+    @property
+    def is_service(self) -> bool:
+        """Whether a run goes on until it is stopped."""
+        return self.is_live or self.source.watch or self.power.profile == "solar"
+
     def state_folder(self) -> Path | None:
-        """Events that are meant for a broker always get a journal that outlives the run."""
-        if self.state or not self.broker.url:
+        """A service, and events meant for a broker, get a journal that outlives the run."""
+        if self.state or not (self.broker.url or self.is_service):
             return self.state
         return state_home() / (self.device or host_name())
 
@@ -117,6 +244,10 @@ def _read(file: Path) -> Settings:
         raise TraplineError(f"{file} is not valid TOML: {error}") from error
     except ValidationError as error:
         raise TraplineError(f"{file}: {explain(error)}") from error
+    if (location := settings.source.location) and not settings.is_live:
+        anchored = {"location": str(file.parent / Path(location).expanduser())}
+        source = settings.source.model_copy(update=anchored)
+        settings = settings.model_copy(update={"source": source})
     return _anchored(settings, file.parent)
 
 

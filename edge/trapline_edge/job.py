@@ -3,21 +3,25 @@
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 from trapline_edge.bundle.folder import STARTER, open_bundle
-from trapline_edge.capture.folder import list_card
+from trapline_edge.capture.card import CardSource
+from trapline_edge.capture.folder import root_of
 from trapline_edge.config import Settings
+from trapline_edge.device.health import Vitals
 from trapline_edge.device.host import host_name
 from trapline_edge.pipeline.examiner import Examiner
-from trapline_edge.pipeline.loop import read_card
-from trapline_edge.reports.annotated import AnnotatedReport
-from trapline_edge.reports.megadetector import MegaDetectorReport
+from trapline_edge.pipeline.loop import Loop
+from trapline_edge.reports.outputs import Outputs
 from trapline_edge.reports.summary import Summary
 from trapline_edge.runtime.loading import Runners
+from trapline_edge.telemetry.database import DamagedJournalError
 from trapline_edge.telemetry.journal import Delivery, Journal
+from trapline_edge.telemetry.salvage import salvage
 from trapline_edge.telemetry.uplink import Uplink
-from trapline_edge.values import RuntimeState
+from trapline_edge.values import Burst, RuntimeState
 
 
 def run_folder(
@@ -27,42 +31,50 @@ def run_folder(
     annotate: Path | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
 ) -> Summary:
-    began = time.monotonic()
-    card = list_card(source)
+    attempt = partial(_run, source, settings, output, annotate, on_progress)
+    try:
+        return attempt()
+    except DamagedJournalError:
+        if not (folder := settings.state_folder()):
+            raise
+        salvage(folder)
+        return attempt()
+
+
+def _run(
+    source: Path,
+    settings: Settings,
+    output: Path | None,
+    annotate: Path | None,
+    on_progress: Callable[[int, int], None],
+) -> Summary:
+    began, root, state = time.monotonic(), root_of(source), settings.state_folder()
     bundle = open_bundle(settings.bundle or STARTER)
-    summary = Summary(passed_over=card.passed_over, state=settings.state_folder())
     with ExitStack() as stack:
-        journal = stack.enter_context(closing(Journal(summary.state, settings.device, host_name())))
+        outputs = stack.enter_context(closing(Outputs(bundle, root, output, annotate)))
+        journal = stack.enter_context(closing(Journal(state, settings.device, host_name())))
         runners = stack.enter_context(closing(Runners(bundle, settings.runtime)))
         examiner = Examiner(bundle, runners.by_stage, settings.detection)
-        reports: list[MegaDetectorReport | AnnotatedReport] = []
-        if output:
-            detector = f"trapline {bundle.manifest.name} {bundle.id}"
-            report = MegaDetectorReport(output, journal.name, detector, examiner.cut)
-            reports.append(stack.enter_context(closing(report)))
-        if annotate:
-            reports.append(AnnotatedReport(annotate, card.root, journal.name))
-        uplink = None
+        outputs.attach(journal, examiner)
+        summary, uplink = outputs.summary, None
+        loop = Loop(examiner, journal, settings, lambda alert: uplink and uplink.alert(alert))
+        vitals = Vitals(settings.power, state, bundle.id, lambda: runners.state)
         if settings.broker.url:
-            uplink = stack.enter_context(
-                closing(Uplink(journal, settings.broker, lambda: runners.state))
-            )
+            vitals.read_battery()
+            health = partial(vitals.health, journal)
+            uplink = stack.enter_context(closing(Uplink(journal, settings, health)))
 
-        total = len(card)
-        results = read_card(card, examiner, journal, settings.detection)
-        for result in stack.enter_context(closing(results)):
-            events_before = summary.events
-            summary.add(result, examiner.signature, journal.name)
-            if uplink and summary.events > events_before:
+        card = CardSource(source, journal.database, "all", settings.time_zone)
+        for result in stack.enter_context(closing(loop.read(card.batches()))):
+            outputs.add(result)
+            if uplink and isinstance(result, Burst) and result.event and not result.resumed:
                 uplink.wake()
-            for each in reports:
-                each.add(result)
-            on_progress(summary.frames, total)
+            on_progress(summary.frames, card.total)
 
-        for each in reports:
-            each.finish()
+        outputs.finish()
         if runners.state is not RuntimeState.CPU:
             summary.runtime = runners.describe()
+        summary.passed_over, summary.state = card.passed_over, state
         summary.seconds = time.monotonic() - began
         if uplink:
             uplink.finish()

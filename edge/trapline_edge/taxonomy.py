@@ -107,13 +107,17 @@ def index_by_name(taxa: Sequence[Taxon]) -> dict[str, int]:
     }
 
 
-def _nameable(taxa: Sequence[Taxon], allowed: Sequence[str]) -> set[int]:
+def at_or_below(taxa: Sequence[Taxon], names: Sequence[str], setting: str) -> set[int]:
     index = index_by_name(taxa)
-    for name in allowed:
+    for name in names:
         if tidy(name) not in index:
             near = difflib.get_close_matches(tidy(name), index, 1)
             hint = f"; did you mean {near[0]!r}?" if near else ""
-            raise TraplineError(f"detection.species: the bundle does not know {name!r}{hint}")
-    chosen = {index[tidy(name)] for name in allowed}
-    below = {each for each in range(len(taxa)) if chosen.intersection(lineage(taxa, each))}
-    return below.union(*(lineage(taxa, each) for each in chosen))
+            raise TraplineError(f"{setting}: the bundle does not know {name!r}{hint}")
+    chosen = {index[tidy(name)] for name in names}
+    return {each for each in range(len(taxa)) if chosen.intersection(lineage(taxa, each))}
+
+
+def _nameable(taxa: Sequence[Taxon], allowed: Sequence[str]) -> set[int]:
+    below = at_or_below(taxa, allowed, "detection.species")
+    return below.union(*(lineage(taxa, each) for each in below))

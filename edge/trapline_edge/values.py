@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from enum import IntEnum
+from enum import IntEnum, IntFlag
 from pathlib import Path
 from typing import NamedTuple
 
@@ -37,6 +37,43 @@ class RuntimeState(IntEnum):
     """TensorRT should be in use, and at least one stage is on the CPU."""
 
 
+class Fault(IntFlag):
+    """What a heartbeat can say is wrong."""
+
+    DISK_FULL = 1
+    JOURNAL_DAMAGED = 2
+    CAMERA_DOWN = 4
+    VIEW_BLACK = 8
+    VIEW_BLOCKED = 16
+    CLOCK_UNTRUSTED = 32
+    BATTERY_LOW = 64
+    BUDGET_SPENT = 128
+    SENSOR_FAILED = 256
+    POWER_CONTROL_FAILED = 512
+    DEADLINE_MISSED = 1024
+
+    @property
+    def words(self) -> list[str]:
+        return [str(each.name).lower() for each in Fault if each in self]
+
+
+NO_FAULT = Fault(0)
+
+
+class Duty(IntEnum):
+    """What a camera was doing. The time that it could see is the survey's effort."""
+
+    ARMED = 0
+    ASLEEP = 1
+    BLIND = 2
+    COVERED = 3
+    """Asleep, while the trail camera whose card it reads kept watch."""
+
+    @property
+    def is_effort(self) -> bool:
+        return self in (Duty.ARMED, Duty.COVERED)
+
+
 class Box(NamedTuple):
     """Shares of the upright frame, from its top left corner."""
 
@@ -57,7 +94,7 @@ WHOLE_FRAME = Box(0.0, 0.0, 1.0, 1.0)
 
 @dataclass(frozen=True)
 class Frame:
-    """A picture file whose header has been read."""
+    """A picture or video file whose header has been read, or one frame of a video."""
 
     path: Path
     file: str
@@ -69,6 +106,17 @@ class Frame:
     """Width and height, upright."""
     orientation: int = 1
     time: datetime | None = None
+    time_trusted: bool = True
+    frame_rate: float | None = None
+    """Of a video."""
+    number: int | None = None
+    """Within a video, from 0."""
+    content: bytes | None = field(default=None, compare=False, repr=False)
+    """A JPEG, for a frame that is not a file of its own."""
+
+    @property
+    def fingerprint(self) -> str:
+        return self.key.partition("-")[0]
 
 
 @dataclass(frozen=True)
@@ -77,6 +125,8 @@ class Failure:
 
     file: str
     cause: str
+    fingerprint: str | None = None
+    """None if not even its header could be read."""
 
 
 @dataclass(frozen=True)
@@ -129,6 +179,20 @@ class Event:
     bundle: str
     sightings: tuple[Sighting, ...]
     """Most urgent first."""
+    time_trusted: bool = True
+    """False if the clock was unset or had jumped."""
+
+
+@dataclass(frozen=True)
+class Portrait:
+    """The frame that is shown if someone asks to see an event."""
+
+    path: str
+    fingerprint: str
+    number: int | None
+    detections: tuple[Detection, ...]
+    """The event's lead first."""
+    may_show_person: bool
 
 
 @dataclass(frozen=True)
@@ -143,3 +207,4 @@ class Burst:
     event_id: str | None
     resumed: bool = False
     """Whether an earlier run did the work."""
+    view_fault: Fault = NO_FAULT

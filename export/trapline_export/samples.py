@@ -25,7 +25,7 @@ def read_samples(folder: Path, bundle: Bundle) -> list[Sample]:
     stage = bundle.manifest.stages.localizer
     localizer = localizer_of(bundle)
     samples = []
-    for frame in next(read_cameras(chosen))[1]:
+    for frame in next(read_cameras(chosen)).frames:
         with suppress(UnreadableError):
             size, animals = _DECODED_SIZE, [WHOLE_FRAME]
             if localizer:

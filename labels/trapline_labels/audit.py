@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from trapline_edge.capture.folder import read_frame
+from trapline_edge.capture.headers import read_frame
 from trapline_edge.capture.picture import Picture, UnreadableError
 from trapline_edge.device.host import usable_cores
 from trapline_edge.geometry import areas, to_box, to_corners

@@ -1,25 +1,33 @@
 import io
+import os
 import struct
+from contextlib import closing
 from datetime import datetime, timedelta, timezone
 
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
 
-from support.toys import FOX, paint, picture
-from trapline_edge.capture.folder import list_card, read_cameras
+from support.toys import FOX, NOON, paint, paint_visits, picture
+from trapline_edge.capture.card import CardSource
 from trapline_edge.capture.metadata import capture_time
 from trapline_edge.capture.picture import Picture
+from trapline_edge.telemetry.database import Database
 
 TAG = ExifTags.Base
 
 
+def batches(source):
+    with closing(Database(None)) as database:
+        return [batch for batch in CardSource(source, database).batches() if batch.frames]
+
+
 def cameras(source):
-    return [[frame.file for frame in frames] for _, frames, _ in read_cameras(list_card(source))]
+    return [[frame.file for frame in batch.frames] for batch in batches(source)]
 
 
 def only_frame(path):
-    [(_, [frame], [])] = read_cameras(list_card(path))
+    [[frame]] = [batch.frames for batch in batches(path)]
     return frame
 
 
@@ -37,11 +45,11 @@ def test_frames_go_by_time_and_then_by_natural_name(card):
     assert cameras(card) == [["IMG_9999.jpg", "IMG_0001.jpg", "9.jpg", "10.jpg"]]
 
 
-def test_litter_is_skipped_and_other_files_are_counted(card):
-    for name in ["real.jpg", "._real.jpg", ".Trashes/1.jpg", "$RECYCLE.BIN/1.jpg", "clip.AVI"]:
+def test_litter_is_skipped_and_other_files_are_counted(card, run):
+    for name in ["real.jpg", "._real.jpg", ".Trashes/1.jpg", "$RECYCLE.BIN/1.jpg", "notes.TXT"]:
         paint(card / name, {})
     assert cameras(card) == [["real.jpg"]]
-    assert list_card(card).passed_over == {".avi": 1}
+    assert run(card).passed_over == {".txt": 1}
 
 
 def test_linked_folders_are_read_once(card, tmp_path):
@@ -94,6 +102,29 @@ def test_sixteen_bit_pictures_keep_their_greys(card):
             {TAG.MakerNote: struct.pack("<H20x6H", 0xF101, 31, 8, 9, 5, 7, 2015)},
             datetime(2015, 5, 7, 9, 8, 31),
         ),
+        (
+            {TAG.MakerNote: struct.pack("<10s49x5BH", b"RECONYXUF", 31, 8, 9, 7, 5, 2015)},
+            datetime(2015, 5, 7, 9, 8, 31),
+        ),
+        (
+            {TAG.MakerNote: struct.pack("<10s52x6H", b"RECONYXH2", 31, 8, 9, 7, 5, 2015)},
+            datetime(2015, 5, 7, 9, 8, 31),
+        ),
+        *(
+            ({TAG.DateTimeOriginal: spelling}, datetime(2021, 4, 21, 20, 43))
+            for spelling in [
+                "2021/04/21 20:43",
+                "2021: 4:21 20:43:00",
+                "2021.04.21 08:43:00 PM",
+                "21/04/2021 20:43:00",
+                "4/21/2021 8:43:00 pm",
+                "Wed Apr 21 20:43:00 2021\n",
+                "20210421204300",
+                b"2021:04:21 20:43:00\0",
+            ]
+        ),
+        ({TAG.DateTimeOriginal: "04/05/2021 20:43:00"}, None),
+        ({TAG.DateTimeOriginal: "    :  :     :  :  "}, None),
         ({}, None),
     ],
 )
@@ -139,3 +170,87 @@ def test_padding_that_sound_cameras_write_is_no_failure(card, run, noisy_jpeg):
 def test_a_broken_link_is_a_failure(card, run):
     (card / "gone.jpg").symlink_to(card / "nowhere")
     assert run(card).images["gone.jpg"]["failure"] == "No such file or directory"
+
+
+def test_a_pipe_with_a_pictures_name_is_a_failure(card, run):
+    os.mkfifo(card / "pipe.jpg")
+    assert run(card).images["pipe.jpg"]["failure"] == "not an ordinary file"
+
+
+def test_a_card_as_people_bring_it_gives_the_clean_cards_answers(card, run, tmp_path):
+    def answers(summary):
+        events = {}
+        for image in sorted(summary.images.values(), key=lambda image: image["datetime"]):
+            boxes = [each["bbox"] for each in image["detections"]]
+            events.setdefault(image["event_id"].split("-")[-1], []).append(boxes)
+        return events, summary.subjects, summary.untrusted
+
+    clean = answers(run(paint_visits(tmp_path / "clean", 6)))
+    saves = [
+        ("jpeg", {"progressive": True}, "RGB"),
+        ("JPG", {}, "CMYK"),
+        ("Png", {}, "RGB"),
+        ("jpg", {}, "RGB"),
+    ]
+    for index, path in enumerate(sorted((tmp_path / "clean").iterdir())):
+        number, (suffix, options, mode) = 9993 + index, saves[index % 4]
+        folder = card / "Forêt nord 2/dcim" / ("999MEDIA" if number < 10_000 else "100MEDIA")
+        folder.mkdir(parents=True, exist_ok=True)
+        name = f"IMG_{(number - 1) % 9999 + 1:04}.{suffix}"
+        with Image.open(path) as image:
+            exif = image.getexif()
+            exif[TAG.Orientation] = 6
+            turned = image.transpose(Image.Transpose.ROTATE_90).convert(mode)
+            turned.save(folder / name, exif=exif.tobytes(), quality=95, subsampling=0, **options)
+        (folder / f"._{name}").write_bytes(b"\0\5\x16\7")
+    assert answers(run(card)) == clean
+
+
+def judged(card, *times):
+    for number, time in enumerate(times):
+        paint(
+            card / f"IMG_{number:04}.JPG", {}, (datetime.fromisoformat(time) - NOON).total_seconds()
+        )
+    [batch] = batches(card)
+    return [(int(frame.file[4:8]), frame.time_trusted) for frame in batch.frames]
+
+
+def test_after_a_reset_the_time_is_untrusted_and_the_order_holds(card):
+    good, reset = ["2026-05-01 10:00", "2026-05-02 10:00"], ["2020-01-01 00:00", "2020-01-01 09:00"]
+    order = judged(card, *good, *reset, *reset, "2026-06-01 10:00")
+    assert order == list(enumerate([True, True, False, False, False, False, True]))
+
+
+def test_a_clock_that_was_never_set_is_untrusted_until_it_is(card):
+    order = judged(card, "2023-01-01 00:01", "2023-01-09 07:00", "2026-05-01 10:00")
+    assert order == [(0, False), (1, False), (2, True)]
+
+
+@pytest.mark.parametrize("time", ["1970-03-04 10:00", "2000-02-03 10:00", "2099-05-01 10:00"])
+def test_an_unlikely_year_is_untrusted(card, time):
+    assert judged(card, time) == [(0, False)]
+
+
+def test_the_end_of_summer_time_and_new_years_night_are_no_faults(card):
+    times = ["2025-10-26 02:50", "2025-10-26 02:05", "2026-01-01 00:05"]
+    assert all(trusted for _, trusted in judged(card, *times))
+
+
+def test_shuffled_names_say_nothing_of_the_clock(card):
+    days = [9, 2, 7, 1, 8, 3, 6, 4]
+    order = judged(card, *(f"2026-05-0{day} 10:00" for day in days))
+    assert order == [(days.index(day), True) for day in sorted(days)]
+
+
+def test_the_zone_and_the_doubt_reach_the_event(card, run, broker):
+    spy = broker.watch()
+    paint(card / "IMG_1.JPG", {(1, 1): FOX}, 0)
+    paint(card / "IMG_2.JPG", {(1, 1): FOX}, -120 * 86400)
+    summary = run(card, zone="America/Chicago", broker__url=broker.url)
+    events = [report.event for report in spy.until_stopped().reports()]
+    assert [(event.time.isoformat(), event.time_trusted) for event in events] == [
+        ("2026-05-01T12:00:00-05:00", True),
+        ("2026-01-01T12:00:00-06:00", False),
+    ]
+    assert summary.images["IMG_2.JPG"]["time_trusted"] is False
+    assert "unset or jumped for 1 event" in "".join(summary.lines())

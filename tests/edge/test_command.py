@@ -17,7 +17,7 @@ def small_card(card):
     paint(card / "Étang nord/IMG 1.JPG", {(2, 3): FOX, (10, 9): PERSON}, 0)
     paint(card / "Étang nord/IMG 2.JPG", {}, 1)
     (card / "[bold]bad.jpg").write_text("nothing")
-    (card / "clip.avi").write_text("")
+    (card / "notes.txt").write_text("")
     return card
 
 
@@ -30,7 +30,7 @@ def test_the_summary_and_the_megadetector_file(small_card, toy_bundle, tmp_path)
         "Events    1 (1 person, 1 red fox)",
         "Failures  1",
         "          [bold]bad.jpg: not a picture, or its header is damaged",
-        "Not read  files that are not pictures: 1 .avi",
+        "Not read  files that are neither pictures nor videos: 1 .txt",
     ]
     assert "kB of JPEG" in printed[6]
 
@@ -75,9 +75,9 @@ def test_a_terminal_gets_a_progress_bar(small_card, toy_bundle):
         (["--broker", "mqtt://localhost:99999"], "mqtt://HOST:PORT"),
         (["--device", "north/1"], "'north/1' must be"),
         (["--min-confidence", "20"], "min_confidence"),
-        (["--output", "card/clip.avi"], "must end in .json"),
-        (["--output", "card/clip.avi/out.json"], "card/clip.avi"),
-        (["--state", "card/clip.avi"], "cannot use the journal"),
+        (["--output", "card/notes.txt"], "must end in .json"),
+        (["--output", "card/notes.txt/out.json"], "card/notes.txt"),
+        (["--state", "card/notes.txt"], "cannot use the journal"),
         (["--annotate", "card/seen"], "must go outside"),
     ],
 )

@@ -76,12 +76,13 @@ def test_two_runs_cannot_share_a_journal(card, run, state):
     assert run(card, state=state).frames == 0
 
 
-def test_a_damaged_journal_is_refused_and_left_alone(card, run, state):
-    state.mkdir()
-    (state / "journal.sqlite").write_bytes(b"garbage" * 1000)
-    with pytest.raises(TraplineError, match="not a database"):
-        run(card, state=state)
-    assert (state / "journal.sqlite").read_bytes() == b"garbage" * 1000
+def test_a_burst_that_spans_two_pages_of_a_card_is_one_event(card, run, state):
+    paint(card / "first.jpg", {}, -9000, scale=1)
+    for number in range(280):
+        paint(card / f"{number}.jpg", {(number % 20, 1): FOX}, number, scale=1)
+    assert run(card, state=state).events == 1
+    again = run(card, state=state)
+    assert (again.events, again.earlier_events, again.resumed) == (0, 1, 281)
 
 
 def test_a_newer_journal_is_refused(card, run, state):

@@ -108,7 +108,7 @@ def test_a_wrong_engine_is_neither_used_nor_kept(card, run, gpu, engines, broker
     assert "fell back to the CPU for wic, localizer, labeler: the self-test's" in summary.runtime
     assert "Falling back to the CPU" in caplog.text
     heartbeat = wire.decode(spy.until_stopped().payloads("/heartbeat")[-1])
-    assert heartbeat.runtime is RuntimeState.FELL_BACK
+    assert heartbeat.health.runtime is RuntimeState.FELL_BACK
     assert not list(engines.glob("*.engine"))
 
 

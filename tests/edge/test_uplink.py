@@ -8,10 +8,10 @@ import pytest
 
 from support.brokers import Station, eventually
 from support.toys import FOX, PERSON, paint, paint_visits
-from trapline_edge.config import BrokerSettings
+from trapline_edge.config import load_settings
 from trapline_edge.errors import TraplineError
 from trapline_edge.telemetry import wire
-from trapline_edge.telemetry.journal import Delivery, Journal
+from trapline_edge.telemetry.journal import Delivery, Entry, Journal
 from trapline_edge.telemetry.messages import Receipt
 from trapline_edge.telemetry.uplink import Uplink
 from trapline_edge.values import Event, Kind, Sighting
@@ -81,11 +81,11 @@ def test_a_broker_that_never_answers_does_not_hold_the_run(card, send):
 
 
 def test_the_link_comes_back_by_itself(journal, broker):
-    with closing(Uplink(journal, BrokerSettings(url=broker.url))) as uplink:
+    with closing(Uplink(journal, load_settings(None, {"broker.url": broker.url}))) as uplink:
         eventually(lambda: uplink.traffic.payload_bytes)
         broker.stop()
         eventually(lambda: uplink.traffic.trouble)
-        journal.commit([], EVENT, "00000000", "")
+        journal.commit(Entry([], EVENT, "00000000", ""))
         broker.start()
         eventually(lambda: journal.count(Delivery.SENT) == 1)
         assert uplink.traffic.trouble is None
@@ -93,7 +93,7 @@ def test_the_link_comes_back_by_itself(journal, broker):
 
 def test_the_will_reports_a_camera_that_vanished(journal, broker):
     spy = broker.watch()
-    with closing(Uplink(journal, BrokerSettings(url=broker.url))):
+    with closing(Uplink(journal, load_settings(None, {"broker.url": broker.url}))):
         eventually(lambda: spy.payloads("/status"))
     eventually(lambda: len(spy.payloads("/status")) == 2)
     assert spy.payloads("/status") == [b"online", b"offline"]
@@ -102,8 +102,8 @@ def test_the_will_reports_a_camera_that_vanished(journal, broker):
 def test_a_backlog_drains_in_order(journal, broker):
     spy = broker.watch()
     for _ in range(450):
-        journal.commit([], EVENT, "00000000", "")
-    Uplink(journal, BrokerSettings(url=broker.url)).finish()
+        journal.commit(Entry([], EVENT, "00000000", ""))
+    Uplink(journal, load_settings(None, {"broker.url": broker.url})).finish()
     assert spy.until_stopped().sequences() == list(range(1, 451))
 
 

@@ -10,10 +10,22 @@ from pydantic import TypeAdapter
 
 from trapline_edge.taxonomy import Name
 from trapline_edge.telemetry import messages
-from trapline_edge.telemetry.fields import WireError
-from trapline_edge.telemetry.messages import Alert, Naming, Receipt, Report, gaps
+from trapline_edge.telemetry.messages import (
+    Alert,
+    Backlog,
+    Effort,
+    Health,
+    Heartbeat,
+    Naming,
+    Receipt,
+    Report,
+    Stint,
+    gaps,
+)
+from trapline_edge.telemetry.packing import batched, join, shortened, split
 from trapline_edge.telemetry.wire import decode, encode
-from trapline_edge.values import Box, Event, Kind, Sighting
+from trapline_edge.telemetry.wire.fields import WireError
+from trapline_edge.values import Box, Duty, Event, Fault, Kind, RuntimeState, Sighting
 
 VECTORS = json.loads((Path(__file__).parents[2] / "docs/wire-vectors.json").read_text())
 BOX = Box(0.2, 0.4, 0.2, 0.2)
@@ -42,6 +54,7 @@ def reports(draw):
         draw(st.integers(1, 10**4)),
         draw(st.binary(min_size=4, max_size=4)).hex(),
         tuple(draw(st.lists(sightings(), min_size=1, max_size=8))),
+        not time or draw(st.booleans()),
     )
     return Report(draw(st.integers(0, 2**24 - 1)), draw(st.integers(1, 2**40)), event)
 
@@ -128,9 +141,9 @@ def test_damage_gives_a_message_or_a_wire_error(vector, at, removed, inserted):
         (b"", "cut short"),
         (b"\x20\x00", "wire version 2"),
         (b"\x1f", "unknown message type 15"),
-        (b"\x13\0\0\0\1\1\1\1", "1 bytes too many"),
+        (encode(Heartbeat(1, 1, 1)) + b"\1", "1 bytes too many"),
         (b"\x13\0\0\0" + b"\xff" * 20, "runs past"),
-        (b"\x14\0\0\0\1\2\0\5", "beyond"),
+        (b"\x14\0\0\0\1\2\0\0\5", "beyond"),
         (b"\x12abcd\1\0fox\x1b[2J\t", "name"),
         (b"\x10" * 70_000, "longer than"),
     ],
@@ -153,3 +166,65 @@ def test_gaps_are_exactly_what_is_missing(stored, through):
     assert numbers == set(range(1, through + 1)) - stored
     receipt = Receipt(1, 1, through, gaps(missing, through))
     assert decode(encode(receipt)) == receipt
+
+
+@settings(max_examples=3000)
+@given(st.integers(0, 255) | st.integers(0x10, 0x1A), st.binary(max_size=60))
+def test_no_byte_string_crashes_the_decoder(first, rest):
+    try:
+        message = decode(bytes([first]) + rest)
+    except WireError:
+        return
+    assert type(decode(encode(message))) is type(message)
+
+
+def test_the_fullest_heartbeat_takes_51_bytes_at_most():
+    health = Health(RuntimeState.FELL_BACK, Fault(sum(Fault)), "ffffffff", 100, 999, *[2**60] * 7)
+    payload = encode(Heartbeat(2**24 - 1, 2**28 - 1, 2**28 - 1, health, 10**9, 16383))
+    assert len(payload) <= 51
+    assert decode(payload).health.faults == health.faults
+
+
+@given(
+    st.builds(
+        Health,
+        st.sampled_from(RuntimeState),
+        st.integers(0, sum(Fault)).map(Fault),
+        st.just("0a0b0c0d"),
+        st.none() | st.integers(0, 100),
+        st.none() | st.integers(-60, 150),
+        *[st.integers(0, 2_000_000)] * 7,
+    )
+)
+def test_health_survives_the_round_trip(health):
+    heartbeat = Heartbeat(5, 6, 7, health, 3600, 340)
+    assert decode(encode(heartbeat)) == heartbeat
+
+
+@given(st.sets(st.integers(4, 500)), st.sampled_from(Duty), st.booleans(), st.booleans())
+def test_effort_survives_the_round_trip(numbers, duty, trusted, finished):
+    stints = (
+        Stint(n, duty, 1_800_000_000 + n, 600 * n, trusted, finished) for n in sorted(numbers)
+    )
+    effort = Effort(9, 3, tuple(stints))
+    assert decode(encode(effort)) == effort
+
+
+@given(st.lists(reports(), min_size=1, max_size=12), st.integers(51, 340))
+def test_a_backlog_arrives_whole_in_payloads_of_any_size(sent, largest):
+    received = []
+    for payload, _ in batched(sent, largest):
+        pieces = split(payload, largest)
+        assert max(map(len, pieces)) <= largest
+        if len(pieces) > 1:
+            parts = list(map(decode, pieces))
+            assert join(parts[0], {part.index: part.data for part in parts[1:]}) is None
+            payload = join(parts[0], {part.index: part.data for part in parts})
+        message = decode(payload)
+        received += message.reports if isinstance(message, Backlog) else [message]
+    assert received == [decode(encode(report)) for report in sent]
+
+
+def test_a_long_name_is_shortened_to_the_link():
+    naming = Naming("0a0b0c0d", 9, Name(name="é" * 60, scientific_name="Longus longus"))
+    assert decode(shortened(naming, 51)).name == Name(name="é" * 21)

@@ -11,7 +11,8 @@ from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
 from trapline_edge.telemetry import wire
-from trapline_edge.telemetry.messages import Heartbeat, Receipt, Report, gaps
+from trapline_edge.telemetry.messages import Backlog, Health, Heartbeat, Part, Receipt, Report, gaps
+from trapline_edge.telemetry.packing import join
 
 
 def eventually(condition, timeout=30):
@@ -20,6 +21,10 @@ def eventually(condition, timeout=30):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.01)
     return value
+
+
+def reports_in(message):
+    return message.reports if isinstance(message, Backlog) else [message]
 
 
 class Mosquitto:
@@ -82,7 +87,28 @@ class Spy:
         return [each.payload for each in self.messages if each.topic.endswith(ending)]
 
     def sequences(self):
-        return [wire.decode(payload).sequence for payload in self.payloads("/events")]
+        return [report.sequence for report in self.reports()]
+
+    def decoded(self, ending):
+        """With parts joined."""
+        messages, pieces = [], {}
+        for message in map(wire.decode, self.payloads(ending)):
+            if isinstance(message, Part):
+                pieces.setdefault(message.checksum, {})[message.index] = message.data
+                if not (whole := join(message, pieces[message.checksum])):
+                    continue
+                del pieces[message.checksum]
+                message = wire.decode(whole)
+            messages.append(message)
+        return messages
+
+    def reports(self):
+        return [report for message in self.decoded("/events") for report in reports_in(message)]
+
+    def health(self):
+        """The latest."""
+        beats = self.payloads("/heartbeat")
+        return wire.decode(beats[-1]).health if beats else Health()
 
     def publish(self, topic, payload, retain=False):
         self.client.publish(topic, payload, qos=1, retain=retain).wait_for_publish(30)
@@ -107,10 +133,12 @@ class Station(Spy):
     def receive(self, message):
         if message.topic.endswith(("/events", "/heartbeat")):
             match wire.decode(message.payload):
-                case Report(sequence=sequence) if sequence in self.lose:
-                    self.lose.remove(sequence)
-                case Report(sequence=sequence):
-                    self.stored.add(sequence)
+                case Report() | Backlog() as carried:
+                    for report in reports_in(carried):
+                        if report.sequence in self.lose:
+                            self.lose.remove(report.sequence)
+                        else:
+                            self.stored.add(report.sequence)
                 case Heartbeat(epoch, beat, highest) if not self.silent:
                     singles = tuple((number, number) for number in sorted(self.stored))
                     receipt = Receipt(epoch, beat, highest, gaps(gaps(singles, highest), highest))

@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from trapline_edge.bundle.folder import Bundle
-from trapline_edge.capture.folder import Card, natural_key
-from trapline_edge.config import DetectionSettings, RuntimeSettings
+from trapline_edge.capture.folder import Card, natural_key, read_cameras
+from trapline_edge.config import DetectionSettings, RuntimeSettings, Settings
 from trapline_edge.errors import TraplineError
 from trapline_edge.geometry import overlaps, to_corners
 from trapline_edge.pipeline.examiner import Examiner, Look
-from trapline_edge.pipeline.loop import read_card
+from trapline_edge.pipeline.loop import Loop
 from trapline_edge.runtime.loading import Runners
 from trapline_edge.taxonomy import RollUp, index_by_name, lineage
 from trapline_edge.telemetry.journal import Journal
@@ -98,15 +98,13 @@ def _reporting(frames: Sequence[LabelledFrame], examiner: Examiner, recall: floa
 
 
 def _findings(frames: Sequence[LabelledFrame], examiner: Examiner) -> list[Finding]:
-    settings = DetectionSettings.model_validate({})
     cameras = defaultdict(list)
     for frame in frames:
         cameras[f"{frame.camera or frame.path.parent}"].append(frame.path)
     found: dict[Path, Finding] = {}
     with closing(Journal(None, None, "calibration")) as journal:
-        for result in read_card(
-            Card(Path(frames[0].path.anchor), cameras), examiner, journal, settings
-        ):
+        batches = read_cameras(Card(Path(frames[0].path.anchor), cameras))
+        for result in Loop(examiner, journal, Settings()).read(batches):
             if isinstance(result, Burst):
                 found |= {frame.path: finding for frame, finding in result.findings}
     return [found.get(frame.path, Finding(())) for frame in frames]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
 
-from trapline_edge.capture.folder import read_frame
+from trapline_edge.capture.headers import read_frame
 from trapline_edge.capture.picture import Picture, UnreadableError
 from trapline_edge.errors import TraplineError
 from trapline_edge.geometry import Size, crop, resize, size_of

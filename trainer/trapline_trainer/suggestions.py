@@ -46,9 +46,9 @@ def suggest(
         closing(Workers(threads, lead=4 * threads)) as pool,
     ):
         examiner = Examiner(bundle, runners.by_stage, settings.detection)
-        for _, frames, _ in read_cameras(card):
+        for batch in read_cameras(card):
             for look in pool.map(
-                examiner.look, [f for f in frames if f.path.resolve() not in done]
+                examiner.look, [f for f in batch.frames if f.path.resolve() not in done]
             ):
                 if isinstance(look, Look):
                     options.append(_doubt(look))

@@ -1,1 +1,1 @@
-"""Folders of pictures, turned into frames and bursts."""
+"""Folders, videos and live cameras, turned into frames."""

@@ -3,18 +3,26 @@
 import re
 import struct
 from contextlib import suppress
-from datetime import datetime, timedelta, timezone
+from datetime import datetime
 from typing import Any
 
 from PIL import ExifTags, Image
 
+from trapline_edge.times import parse_offset
+
 _TAG = ExifTags.Base
-_TIME = re.compile(r"\s*(\d{4})\D(\d\d?)\D(\d\d?)\D+(\d\d?)\D(\d\d?)\D(\d\d?)")
-_OFFSET = re.compile(r"([+-])(0\d|1[0-4]):?(00|15|30|45)")
-_YEARS = range(1970, 2106)
+_CLOCK = r"(\d\d?)\D(\d\d?)(?:\D(\d\d?))?(?:\.\d+)?\s*([AP]M)?"
+_YEAR_FIRST = re.compile(rf"(\d{{4}})\D\s?(\d\d?)\D\s?(\d\d?)\D+{_CLOCK}", re.IGNORECASE)
+_YEAR_LAST = re.compile(rf"(\d\d?)\D(\d\d?)\D(\d{{4}})\D+{_CLOCK}", re.IGNORECASE)
+_OTHER_SPELLINGS = ("%a %b %d %H:%M:%S %Y", "%Y%m%d%H%M%S", "%Y%m%d %H%M%S", "%Y%m%dT%H%M%S")
+YEARS = range(1970, 2106)
 """What the wire's 32 bits of seconds hold."""
-_HYPERFIRE_NOTE = struct.Struct("<H20x6H")
-_HYPERFIRE_VERSION = 0xF101
+_RECONYX_NOTES = {
+    b"\x01\xf1": (struct.Struct("<22x6H"), (5, 3, 4, 2, 1, 0)),  # HyperFire
+    b"RECONYXUF\0": (struct.Struct("<59x5BH"), (5, 4, 3, 2, 1, 0)),  # UltraFire
+    b"RECONYXH2\0": (struct.Struct("<62x6H"), (5, 4, 3, 2, 1, 0)),  # HyperFire 2
+}
+"""By how each begins: its time's fields, and their places from the year down to the second."""
 
 
 def read_tags(image: Image.Image) -> dict[int, Any]:
@@ -36,36 +44,50 @@ def capture_time(tags: dict[int, Any]) -> datetime | None:
     # Editors write the plain DateTime too, so it counts only in a file that names its camera.
     from_camera = _TAG.Make in tags or _TAG.Model in tags
     time = (
-        _parse(tags.get(_TAG.DateTimeOriginal))
-        or _parse(tags.get(_TAG.DateTimeDigitized))
-        or _hyperfire_time(tags.get(_TAG.MakerNote))
-        or (_parse(tags.get(_TAG.DateTime)) if from_camera else None)
+        parse_time(tags.get(_TAG.DateTimeOriginal))
+        or parse_time(tags.get(_TAG.DateTimeDigitized))
+        or _reconyx_time(tags.get(_TAG.MakerNote))
+        or (parse_time(tags.get(_TAG.DateTime)) if from_camera else None)
     )
-    if time and (offset := _OFFSET.match(str(tags.get(_TAG.OffsetTimeOriginal)))):
-        shift = timedelta(hours=int(offset[2]), minutes=int(offset[3]))
-        return time.replace(tzinfo=timezone(-shift if offset[1] == "-" else shift))
-    return time
+    return time and time.replace(tzinfo=parse_offset(str(tags.get(_TAG.OffsetTimeOriginal))))
 
 
-def _parse(text: object) -> datetime | None:
-    match = _TIME.match(text) if isinstance(text, str) else None
-    return _real_time(*map(int, match.groups())) if match else None
-
-
-def _hyperfire_time(note: object) -> datetime | None:
-    """Older Reconyx cameras keep the time in their maker note alone."""
-    if not isinstance(note, bytes) or len(note) < _HYPERFIRE_NOTE.size:
+def parse_time(text: object) -> datetime | None:
+    """None for a zeroed date, and for one whose day and month could be either way round."""
+    if isinstance(text, bytes):
+        text = text.decode("latin-1")
+    if not isinstance(text, str):
         return None
-    version, second, minute, hour, month, day, year = _HYPERFIRE_NOTE.unpack_from(note)
-    if version != _HYPERFIRE_VERSION:
+    text = text.strip("\0\r\n ")
+    if found := _YEAR_FIRST.match(text):
+        year, month, day = map(int, found.groups()[:3])
+    elif found := _YEAR_LAST.match(text):
+        month, day = sorted(map(int, found.groups()[:2]))
+        year = int(found[3]) if day > 12 or day == month else 0
+    else:
+        for pattern in _OTHER_SPELLINGS:
+            with suppress(ValueError):
+                return _real_time(*datetime.strptime(text, pattern).timetuple()[:6])
         return None
-    return _real_time(year, month, day, hour, minute, second)
+    hour = int(found[4])
+    if found[7] and hour <= 12:
+        hour = hour % 12 + 12 * (found[7].upper() == "PM")
+    return _real_time(year, month, day, hour, int(found[5]), int(found[6] or 0))
+
+
+def _reconyx_time(note: object) -> datetime | None:
+    """Some Reconyx cameras keep the time in their maker note alone."""
+    for start, (layout, places) in _RECONYX_NOTES.items():
+        if isinstance(note, bytes) and note.startswith(start) and len(note) >= layout.size:
+            values = layout.unpack_from(note)
+            return _real_time(*(values[place] for place in places))
+    return None
 
 
 def _real_time(
     year: int, month: int, day: int, hour: int, minute: int, second: int
 ) -> datetime | None:
     try:
-        return datetime(year, month, day, hour, minute, second) if year in _YEARS else None
+        return datetime(year, month, day, hour, minute, second) if year in YEARS else None
     except ValueError:
         return None

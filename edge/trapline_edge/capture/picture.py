@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import BinaryIO, cast
 
 import numpy as np
@@ -17,6 +18,7 @@ from trapline_edge.values import Frame, Pixels
 MAX_PIXELS = 100_000_000
 MAX_BYTES = 500_000_000
 
+_QUALITY = 90
 _FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP")
 _JPEG_START = b"\xff\xd8\xff"
 _LOST_PIXELS = re.compile("premature end|bad Huffman|bad arithmetic|instead of RST", re.IGNORECASE)
@@ -47,9 +49,26 @@ def open_image(file: BinaryIO) -> Image.Image:
     # JPEG alone first: naming the other formats makes Pillow import every plug-in that it has.
     is_jpeg = file.read(3) == _JPEG_START
     image = Image.open(file, formats=("JPEG",) if is_jpeg else _FORMATS)
-    if image.width * image.height > MAX_PIXELS:
-        raise UnreadableError(f"{image.width}×{image.height} is {_TOO_LARGE}")
+    check_size(image.size)
     return image
+
+
+def check_size(size: Size) -> None:
+    if size[0] * size[1] > MAX_PIXELS:
+        raise UnreadableError(f"{size[0]}×{size[1]} is {_TOO_LARGE}")
+    if min(size) <= 0:
+        raise UnreadableError("it has no pixels")
+
+
+def encode_jpeg(bgr: Pixels) -> bytes:
+    jpeg = simplejpeg.encode_jpeg(np.ascontiguousarray(bgr), _QUALITY, "BGR", "420", fastdct=True)
+    return cast(bytes, jpeg)
+
+
+def with_content(frame: Frame, jpeg: bytes) -> Frame:
+    """A video can change its size on the way, so each frame states its own."""
+    size = open_image(io.BytesIO(jpeg)).size
+    return replace(frame, content=jpeg, size=size)
 
 
 class Picture:
@@ -58,7 +77,7 @@ class Picture:
     def __init__(self, frame: Frame) -> None:
         self.frame = frame
         with reading():
-            self._data = frame.path.read_bytes()
+            self._data = frame.content or frame.path.read_bytes()
 
     def decode(self, at_least: Size) -> Pixels:
         """Upright RGB, no smaller than `at_least` unless the file is."""

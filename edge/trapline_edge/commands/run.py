@@ -6,10 +6,13 @@ import click
 
 from trapline_edge.commands import options
 from trapline_edge.commands.progress import progress_bar
+from trapline_edge.commands.signals import stop_on_signal
+from trapline_edge.errors import TraplineError
 
 
 @click.command()
-@click.argument("source", type=options.PATH)
+@click.argument("source", required=False)
+@click.option("--watch", is_flag=True, help="Keep watching the folder for new files.")
 @click.option("--output", type=options.PATH, metavar="FILE.json", help="Write MegaDetector JSON.")
 @options.state
 @options.bundle
@@ -24,7 +27,8 @@ from trapline_edge.commands.progress import progress_bar
 )
 @options.annotate
 def run(
-    source: Path,
+    source: str | None,
+    watch: bool,
     output: Path | None,
     state: Path | None,
     bundle: Path | None,
@@ -34,11 +38,15 @@ def run(
     min_confidence: float | None,
     annotate: Path | None,
 ) -> None:
-    """Find and report the animals in a folder of frames."""
+    """Find and report the animals in a folder, a video or a live camera.
+
+    A live SOURCE is rtsp://…, /dev/video0, csi://0 or gst:PIPELINE. The config may name it instead.
+    """
     from trapline_edge.config import load_settings
-    from trapline_edge.job import run_folder
 
     overrides = {
+        "source.location": source,
+        "source.watch": watch or None,
         "state": state,
         "bundle": bundle,
         "device": device,
@@ -46,6 +54,15 @@ def run(
         "detection.min_confidence": min_confidence,
     }
     settings = load_settings(config, overrides)
-    with progress_bar("Frames") as advance:
-        summary = run_folder(source, settings, output, annotate, advance)
+    if not (location := settings.source.location):
+        raise TraplineError("name a SOURCE, or give source.location in the config")
+    if settings.is_service:
+        from trapline_edge.service.supervisor import serve
+
+        summary = serve(settings, stop_on_signal(), output, annotate)
+    else:
+        from trapline_edge.job import run_folder
+
+        with progress_bar("Frames") as advance:
+            summary = run_folder(Path(location), settings, output, annotate, advance)
     click.echo("\n".join(summary.lines()))

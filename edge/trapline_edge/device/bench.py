@@ -15,17 +15,20 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 from PIL import Image
+from pydantic import TypeAdapter, ValidationError
 
 from trapline_edge.bundle.folder import STARTER, Bundle, open_bundle
 from trapline_edge.bundle.manifest import INPUT
+from trapline_edge.capture.card import CardSource
 from trapline_edge.capture.folder import Card, list_card, read_cameras
 from trapline_edge.capture.picture import Picture, UnreadableError
 from trapline_edge.config import Settings
 from trapline_edge.device.board import ROOT, read_board
-from trapline_edge.device.power import find_power_monitor
-from trapline_edge.errors import TraplineError
+from trapline_edge.device.power_monitor import find_power_monitor
+from trapline_edge.errors import TraplineError, explain
+from trapline_edge.files import read_text
 from trapline_edge.pipeline.examiner import Examiner
-from trapline_edge.pipeline.loop import read_card
+from trapline_edge.pipeline.loop import Loop
 from trapline_edge.runtime.loading import Runners
 from trapline_edge.telemetry.journal import Journal
 from trapline_edge.values import Box, Burst
@@ -64,9 +67,9 @@ def run_bench(
 ) -> Benchmark:
     bundle = open_bundle(settings.bundle or STARTER)
     with TemporaryDirectory() as scratch, closing(Runners(bundle, settings.runtime)) as runners:
-        card = list_card(source or _composed_card(bundle, Path(scratch)))
+        folder = source or _composed_card(bundle, Path(scratch))
         examiner = Examiner(bundle, runners.by_stage, settings.detection)
-        latency = _latencies(examiner, card)
+        latency = _latencies(examiner, list_card(folder))
         monitor = find_power_monitor(root)
         rest = partial(time.sleep, min(2, seconds))
         idle_watts = monitor.mean_watts_during(rest) if monitor else None
@@ -75,8 +78,8 @@ def run_bench(
         def work() -> None:
             while not occupied or time.perf_counter() < began + seconds:
                 with closing(Journal(None, None, "bench")) as journal:
-                    results = read_card(card, examiner, journal, settings.detection)
-                    with closing(results):
+                    card = CardSource(folder, journal.database)
+                    with closing(Loop(examiner, journal, settings).read(card.batches())) as results:
                         for result in results:
                             if isinstance(result, Burst):
                                 occupied.extend(bool(f.detections) for _, f in result.findings)
@@ -107,9 +110,18 @@ def run_bench(
         )
 
 
+def read_bench(file: Path) -> Benchmark:
+    try:
+        return TypeAdapter(Benchmark).validate_json(read_text(file))
+    except ValidationError as error:
+        raise TraplineError(
+            f"{file} is not from `trapline bench --json`: {explain(error)}"
+        ) from error
+
+
 def _latencies(examiner: Examiner, card: Card) -> dict[str, Latency]:
     timings: dict[str, list[float]] = {}
-    frames = (frame for _, frames, _ in read_cameras(card) for frame in frames)
+    frames = (frame for batch in read_cameras(card) for frame in batch.frames)
     for frame in islice(frames, _LATENCY_FRAMES):
         try:
             for name, step in _steps(examiner, Picture(frame)):

@@ -105,8 +105,6 @@ def _camera(source: Path | None, root: Path) -> Check:
             card = list_card(source)
         except (TraplineError, OSError) as error:
             return Check("camera", "failed", str(error), remedy)
-        if card.unreadable_folders:
-            return Check("camera", "failed", card.unreadable_folders[0].cause, remedy)
         finding = f"{counted(len(card), 'picture')} in {source}"
         return (
             Check("camera", "ok", finding)

@@ -1,38 +1,28 @@
 """Where one burst ends and the next begins."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
 from trapline_edge.pipeline.examiner import Look
-from trapline_edge.values import Failure
 
 MAX_FRAMES = 300
 """A camera that never stops firing must still report, and in bounded memory."""
+_MOST_HELD = 64_000_000
+"""Bytes of JPEG, from frames that are not files of their own."""
 _QUIET_FRAMES = 5
-
-
-def group_bursts(looks: Iterable[Look | Failure], gap: float) -> Iterator[list[Look] | Failure]:
-    """One camera's bursts. A failure passes through without ending the burst around it."""
-    burst: list[Look] = []
-    for look in looks:
-        if isinstance(look, Failure):
-            yield look
-            continue
-        if burst and not continues(burst, look, gap):
-            yield burst
-            burst = []
-        burst.append(look)
-    if burst:
-        yield burst
 
 
 def continues(burst: Sequence[Look], look: Look, gap: float) -> bool:
     last = burst[-1]
     if len(burst) >= MAX_FRAMES or look.frame.size != last.frame.size:
         return False
+    if look.frame.content and sum(len(each.frame.content or b"") for each in burst) > _MOST_HELD:
+        return False
+    if look.frame.number is not None and look.frame.path == last.frame.path:
+        return True
     if last.frame.time and look.frame.time:
-        return seconds_between(last.frame.time, look.frame.time) <= gap
-    if last.frame.time or look.frame.time:
+        return abs(seconds_between(last.frame.time, look.frame.time)) <= gap
+    if last.frame.time or look.frame.time or last.frame.frame_rate or look.frame.frame_rate:
         return False
     # With no clock, a run of empty frames is the only sign that a visit is over.
     recent = burst[-_QUIET_FRAMES:]

@@ -4,9 +4,12 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from trapline_edge.pipeline.bursts import seconds_between
-from trapline_edge.values import Detection, Event, Finding, Frame, Kind, Sighting
+from trapline_edge.pipeline.examiner import Look
+from trapline_edge.values import Detection, Event, Finding, Frame, Kind, Portrait, Sighting
 
 _URGENCY = (Kind.PERSON, Kind.VEHICLE, Kind.ANIMAL)
+_HINT_OF_PERSON = 0.02
+"""A tenth of the usual cut: withholding a deer costs less than sending a walker."""
 
 
 def summarise(burst: Sequence[tuple[Frame, Finding]], bundle: str) -> Event | None:
@@ -20,8 +23,27 @@ def summarise(burst: Sequence[tuple[Frame, Finding]], bundle: str) -> Event | No
     sightings = [_sighting(list(frames.values())) for frames in groups.values()]
     sightings.sort(key=lambda sighting: (_URGENCY.index(sighting.kind), -sighting.confidence))
     first, last = occupied[0][0].time, occupied[-1][0].time
-    duration = seconds_between(first, last) if first and last else 0
-    return Event(first, duration, len(occupied), bundle, tuple(sightings))
+    duration = max(0, seconds_between(first, last)) if first and last else 0
+    trusted = not first or all(frame.time_trusted for frame, _ in occupied)
+    return Event(first, duration, len(occupied), bundle, tuple(sightings), trusted)
+
+
+def portray(
+    burst: Sequence[tuple[Frame, Finding]], event: Event, looks: Sequence[Look]
+) -> Portrait:
+    """The frame that gave the event's lead its count."""
+    lead = event.sightings[0]
+
+    def is_lead(detection: Detection) -> bool:
+        return detection.box is lead.boxes[0]
+
+    frame, finding = max(
+        (pair for pair in burst if any(map(is_lead, pair[1].detections))),
+        key=lambda pair: len(pair[1].detections),
+    )
+    detections = tuple(sorted(finding.detections, key=lambda each: not is_lead(each)))
+    person = any(look.person >= _HINT_OF_PERSON for look in looks) or lead.kind is Kind.PERSON
+    return Portrait(str(frame.path), frame.fingerprint, frame.number, detections, person)
 
 
 def _sighting(frames: Sequence[Sequence[Detection]]) -> Sighting:

@@ -12,7 +12,7 @@ from trapline_edge.bundle.manifest import TRAIT
 from trapline_edge.capture.picture import Picture, UnreadableError
 from trapline_edge.config import DetectionSettings
 from trapline_edge.geometry import Size, size_of
-from trapline_edge.pipeline.stages import CropStage, Localizer, Wic
+from trapline_edge.pipeline.stages import CropStage, Localizer, Wic, decode_detections
 from trapline_edge.pipeline.traits import WORDS, vote
 from trapline_edge.pipeline.view import View
 from trapline_edge.runtime.runner import Runner
@@ -58,6 +58,8 @@ class Look:
     """Surest first, down to well under the cut."""
     occupied: bool = False
     """By this frame alone."""
+    person: float = 1.0
+    """The best score for a person anywhere in it; 1 if the localizer did not look."""
     traits: Mapping[str, str] = field(default_factory=dict)
     wic: Mapping[str, float] = field(default_factory=dict)
 
@@ -100,7 +102,7 @@ class Examiner:
         try:
             return self._look(Picture(frame), gate)
         except UnreadableError as error:
-            return Failure(frame.file, str(error))
+            return Failure(frame.file, str(error), frame.fingerprint)
 
     def size_needed(self, frame: Size) -> Size:
         sizes = [stage.place(frame).content for stage in (self.wic, self.localizer) if stage]
@@ -121,7 +123,9 @@ class Examiner:
                 return replace(look, gated=score / threshold) if self.localizer else look
         if self.localizer:
             weakest = self.cut * WEAKEST if self.adjusts else self.cut
-            found = self.localizer.find(pixels, min(weakest, self.listed))
+            corners, scores = self.localizer.candidates(pixels)
+            found = decode_detections(corners, scores, min(weakest, self.listed))
+            look = replace(look, person=float(scores[:, Kind.PERSON - 1].max(initial=0)))
         else:
             says_animal = self.wic or self.labeler
             found = [Detection(Kind.ANIMAL, score, WHOLE_FRAME)] if says_animal else []

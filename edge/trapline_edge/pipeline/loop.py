@@ -1,72 +1,138 @@
 """The loop: frames → bursts → stages → tracks → events → journal."""
 
-from collections.abc import Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
+from dataclasses import dataclass, field, replace
+from datetime import datetime
 from functools import partial
 
-from trapline_edge.capture.folder import Card, read_cameras
-from trapline_edge.config import DetectionSettings
-from trapline_edge.pipeline.bursts import group_bursts
-from trapline_edge.pipeline.events import summarise
-from trapline_edge.pipeline.evidence import Verdict, learn, weigh
+from trapline_edge.capture import video
+from trapline_edge.capture.source import Batch
+from trapline_edge.config import Settings
+from trapline_edge.pipeline.bursts import continues
+from trapline_edge.pipeline.events import portray, summarise
 from trapline_edge.pipeline.examiner import Examiner, Look
+from trapline_edge.pipeline.judging import intruders, judge
 from trapline_edge.pipeline.scene import Scene
-from trapline_edge.pipeline.tracking import follow
-from trapline_edge.telemetry.journal import Journal
-from trapline_edge.values import Burst, Failure, Finding, Frame
+from trapline_edge.taxonomy import at_or_below
+from trapline_edge.telemetry.database import explained
+from trapline_edge.telemetry.journal import Entry, Journal, Priority, Recalled
+from trapline_edge.telemetry.messages import Alert
+from trapline_edge.values import NO_FAULT, Burst, Failure, Frame, Kind
 from trapline_edge.workers import Workers
 
-_NEAR_MISS = 0.5
+Result = Burst | Failure
 
 
-def read_card(
-    card: Card, examiner: Examiner, journal: Journal, settings: DetectionSettings
-) -> Generator[Burst | Failure, None, None]:
-    """Every picture of the card, once, as part of a journalled burst or as a failure."""
-    yield from card.unreadable_folders
-    journal.learn_names(examiner.bundle.id, examiner.bundle.manifest.taxa)
-    # Each thread decodes and examines whole frames, so decoding overlaps inference.
-    with closing(Workers(settings.workers, lead=4 * settings.workers)) as workers:
-        for camera, frames, failures in read_cameras(card):
-            yield from failures
-            earlier, fresh = journal.recall(frames)
-            yield from earlier
-            scene = Scene(journal.scene(camera)) if settings.scene and examiner.localizer else None
-            for looks in group_bursts(workers.map(examiner.look, fresh), settings.burst_gap):
-                if isinstance(looks, Failure):
-                    yield looks
+@dataclass
+class _Camera:
+    name: str
+    scene: Scene | None
+    burst: list[Look] = field(default_factory=list)
+    alerted: set[Kind] = field(default_factory=set)
+    """Of that burst."""
+
+
+class Loop:
+    def __init__(
+        self,
+        examiner: Examiner,
+        journal: Journal,
+        settings: Settings,
+        on_alert: Callable[[Alert], object] = lambda alert: None,
+    ) -> None:
+        self._examiner, self._journal, self._settings = examiner, journal, settings
+        self._on_alert = on_alert
+        taxa = examiner.bundle.manifest.taxa
+        self._chosen = at_or_below(taxa, settings.chosen_species, "chosen_species")
+        journal.learn_names(examiner.bundle.id, taxa)
+
+    def read(self, batches: Iterable[Batch]) -> Generator[Result, None, None]:
+        """Every frame, once, as part of a journalled burst or as a failure."""
+        cameras: dict[str, _Camera] = {}
+        threads = self._settings.detection.workers
+        # Each thread decodes and examines whole frames, so decoding overlaps inference.
+        with closing(Workers(threads, lead=4 * threads)) as workers:
+            for batch in batches:
+                yield from map(self._flag, batch.failures)
+                if not (batch.frames or batch.camera in cameras):
                     continue
-                looks, verdicts = _judge(looks, scene, examiner, workers)
-                findings = _findings(looks, verdicts, examiner)
-                event = summarise(findings, examiner.bundle.id)
-                learned = {camera: learn(scene, looks, verdicts)} if scene else {}
-                yield journal.commit(
-                    findings, event, examiner.bundle.id, examiner.signature, learned
-                )
+                camera = cameras.pop(batch.camera, None) or self._meet(batch.camera)
+                recalled = self._journal.recall(batch.frames)
+                yield from recalled.failures
+                yield from recalled.earlier
+                for look in workers.map(self._look, self._unread(recalled)):
+                    if isinstance(look, Failure):
+                        yield self._flag(look)
+                        continue
+                    gap = self._settings.detection.burst_gap
+                    if camera.burst and not continues(camera.burst, look, gap):
+                        yield self._end_burst(camera, workers)
+                    camera.burst.append(look)
+                    self._raise_alarm(camera, look)
+                if not batch.last:
+                    cameras[batch.camera] = camera
+                elif camera.burst:
+                    yield self._end_burst(camera, workers)
+
+    def _meet(self, name: str) -> _Camera:
+        if not (self._settings.detection.scene and self._examiner.localizer):
+            return _Camera(name, None)
+        with explained(self._journal.folder):
+            return _Camera(name, Scene(self._journal.scene(name)))
+
+    def _unread(self, recalled: Recalled) -> Iterator[Frame | Failure]:
+        """With each video as its frames, from where an earlier run stopped."""
+        reached: dict[str, int] = {}
+        for frame, _ in (pair for burst in recalled.earlier for pair in burst.findings):
+            reached[frame.file] = max(reached.get(frame.file, 0), frame.number or 0)
+        for frame in recalled.fresh:
+            if frame.frame_rate:
+                rate = self._settings.source.frames_per_second
+                yield from video.sample(frame, rate, reached.get(frame.file, -1))
+            else:
+                yield frame
+
+    def _look(self, frame: Frame | Failure) -> Look | Failure:
+        return frame if isinstance(frame, Failure) else self._examiner.look(frame)
+
+    def _flag(self, failure: Failure) -> Failure:
+        self._journal.note_failure(failure)
+        return failure
+
+    def _raise_alarm(self, camera: _Camera, look: Look) -> None:
+        found = intruders(look, camera.scene, self._examiner)
+        if found and found[0].kind not in camera.alerted:
+            camera.alerted.add(found[0].kind)
+            bundle, expected = self._examiner.bundle.id, self._journal.highest + 1
+            self._on_alert(Alert.early(expected, look.frame.time, bundle, found))
+
+    def _end_burst(self, camera: _Camera, workers: Workers) -> Burst:
+        examiner = self._examiner
+        # A watched folder's files may arrive out of order.
+        looks = sorted(camera.burst, key=lambda look: _local(look.frame.time))
+        camera.burst, camera.alerted = [], set()
+        second_look = partial(workers.map, partial(examiner.look, gate=False))
+        judged = judge(looks, camera.scene, examiner, second_look)
+        event = summarise(judged.findings, examiner.bundle.id)
+        urgent = event and any(
+            each.kind is not Kind.ANIMAL or each.taxon in self._chosen for each in event.sightings
+        )
+        burst = self._journal.commit(
+            Entry(
+                judged.findings,
+                event,
+                examiner.bundle.id,
+                examiner.signature,
+                priority=Priority.URGENT if urgent else Priority.EVENT,
+                portrait=portray(judged.findings, event, judged.looks) if event else None,
+                camera=camera.name,
+                scene=judged.learned,
+            )
+        )
+        blind = not event and all(look.view.fault for look in looks)
+        return replace(burst, view_fault=looks[-1].view.fault if blind else NO_FAULT)
 
 
-def _judge(
-    looks: list[Look], scene: Scene | None, examiner: Examiner, workers: Workers
-) -> tuple[list[Look], list[Verdict]]:
-    verdicts = weigh(looks, scene, examiner.cut, examiner.adjusts)
-    gated = [look.frame for look in looks if look.gated is not None]
-    # The gate's word is not enough where the burst holds something, nor on a near miss that has
-    # no other frame to speak for it.
-    near_miss = len(looks) == 1 and (looks[0].gated or 0) >= _NEAR_MISS
-    if not gated or not (near_miss or any(verdict.reported for verdict in verdicts)):
-        return looks, verdicts
-    again = workers.map(partial(examiner.look, gate=False), gated)
-    better = {look.frame.key: look for look in again if isinstance(look, Look)}
-    looks = [better.get(look.frame.key, look) for look in looks]
-    return looks, weigh(looks, scene, examiner.cut, examiner.adjusts)
-
-
-def _findings(
-    looks: Sequence[Look], verdicts: Sequence[Verdict], examiner: Examiner
-) -> list[tuple[Frame, Finding]]:
-    tracked = follow([verdict.reported for verdict in verdicts], examiner.roll_up)
-    findings = []
-    for look, verdict, detections in zip(looks, verdicts, tracked, strict=True):
-        faint = tuple(each for each in verdict.rejected if each.confidence >= examiner.listed)
-        findings.append((look.frame, Finding(detections, faint, look.traits, look.wic)))
-    return findings
+def _local(time: datetime | None) -> datetime:
+    return (time or datetime.min).replace(tzinfo=None)

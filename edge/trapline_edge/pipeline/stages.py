@@ -36,9 +36,13 @@ class Localizer:
         return Placement.choose(frame, self.sizes, self.fit)
 
     def find(self, pixels: Pixels, cut: float) -> list[Detection]:
+        return decode_detections(*self.candidates(pixels), cut)
+
+    def candidates(self, pixels: Pixels) -> tuple[Floats, Floats]:
+        """Corners as shares of the frame, and a score for each kind."""
         placement = self.place(size_of(pixels))
         outputs = self.runner.run(placement.apply(pixels)[None])
-        return decode_detections(placement.to_frame(outputs[BOXES][0]), outputs[SCORES][0], cut)
+        return placement.to_frame(outputs[BOXES][0]), outputs[SCORES][0]
 
 
 @dataclass(frozen=True)

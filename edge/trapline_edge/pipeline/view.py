@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from trapline_edge.geometry import resize
-from trapline_edge.values import Box, Floats, Pixels
+from trapline_edge.values import NO_FAULT, Box, Fault, Floats, Pixels
 
 SIZE = (160, 120)
 _BANNER = slice(10, -10)
@@ -20,6 +20,7 @@ _LIGHT_LIMIT = 0.1
 _TEXTURE_LIMIT = 0.7
 _NOISE_FLOOR = 0.005
 _PATCH = (12, 12)
+_FEATURELESS, _DARK = 0.008, 16
 
 
 class View:
@@ -30,6 +31,14 @@ class View:
     def of(cls, pixels: Pixels) -> "View":
         return cls(cast(Pixels, cv2.cvtColor(resize(pixels, SIZE), cv2.COLOR_RGB2GRAY)))
 
+    @classmethod
+    def of_bgr(cls, pixels: Pixels) -> "View":
+        return cls(cast(Pixels, cv2.cvtColor(resize(pixels, SIZE), cv2.COLOR_BGR2GRAY)))
+
+    def light_between_captions(self) -> Floats:
+        """Smoothed, and without the rows where a camera prints its clock."""
+        return _smooth(self)[_BANNER]
+
     @cached_property
     def _coarse(self) -> tuple[Floats, Floats, float]:
         light = cast(
@@ -37,6 +46,14 @@ class View:
         )
         texture = cast(Floats, light - cv2.blur(light, (5, 5)))
         return light, texture, _typical(texture)
+
+    @property
+    def fault(self) -> Fault:
+        """Whether the picture shows nothing at all, as behind a leaf, mud or a failed flash."""
+        light, texture, _ = self._coarse
+        if np.abs(texture).mean() > _FEATURELESS and self.grey[_BANNER].max() > _DARK:
+            return NO_FAULT
+        return Fault.VIEW_BLACK if light.mean() < math.log(_DARK + 8) else Fault.VIEW_BLOCKED
 
     def same_scene(self, other: "View") -> bool:
         """False once the camera has been knocked, or day has turned to infrared."""

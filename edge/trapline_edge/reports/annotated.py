@@ -7,6 +7,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from trapline_edge.capture.picture import Picture, UnreadableError
+from trapline_edge.capture.video import with_pixels
 from trapline_edge.errors import TraplineError
 from trapline_edge.reports.wording import printable, subject
 from trapline_edge.telemetry.documents import LookUp
@@ -31,6 +32,7 @@ class AnnotatedReport:
         self._folder, self._look_up = folder, look_up
         self._tiles: list[Image.Image] = []
         self._sheets = 0
+        self._last_tiled: str | None = None
 
     def add(self, result: Burst | Failure) -> None:
         if isinstance(result, Failure) or not result.event:
@@ -39,18 +41,20 @@ class AnnotatedReport:
         occupied.sort(key=lambda pair: -sum(each.confidence for each in pair[1].detections))
         for rank, (frame, finding) in enumerate(occupied):
             # A frame's own suffix stays, or a.png and a.jpg would become one file.
-            path = self._folder / "frames" / f"{frame.file}.jpg"
+            place = "" if frame.number is None else f".{frame.number:06}"
+            path = self._folder / "frames" / f"{frame.file}{place}.jpg"
             if result.resumed and rank > 0 and path.exists():
                 continue
             try:
-                pixels = Picture(frame).decode((_LONG_SIDE // 2, _LONG_SIDE * 2 // 3))
+                pixels = Picture(with_pixels(frame)).decode((_LONG_SIDE // 2, _LONG_SIDE * 2 // 3))
             except UnreadableError as error:
                 _log.warning("Cannot draw %s: %s.", printable(frame.file), error)
                 continue
             image = Image.fromarray(pixels)
             path.parent.mkdir(parents=True, exist_ok=True)
             self._drawn(image, (_LONG_SIDE, _LONG_SIDE), finding, result).save(path, quality=85)
-            if rank == 0:
+            if rank == 0 and result.event_id != self._last_tiled:  # it may come in two pages
+                self._last_tiled = result.event_id
                 self._add_tile(self._drawn(image, _TILE, finding, result), frame, result)
 
     def finish(self) -> None:

@@ -6,10 +6,11 @@ from pathlib import Path
 
 from rich.filesize import decimal
 
+from trapline_edge.capture.video import is_video
 from trapline_edge.reports.wording import counted, printable, subject
+from trapline_edge.telemetry.courier import Traffic
 from trapline_edge.telemetry.documents import LookUp
 from trapline_edge.telemetry.messages import Report
-from trapline_edge.telemetry.uplink import Traffic
 from trapline_edge.telemetry.wire import encode
 from trapline_edge.values import Burst, Failure
 
@@ -20,7 +21,7 @@ _SUBJECTS_SHOWN = 8
 @dataclass
 class Summary:
     frames: int = 0
-    """Every picture in the source, read or not."""
+    """Every picture and video in the source, read or not."""
     empties: int = 0
     events: int = 0
     """Made by this run."""
@@ -43,27 +44,47 @@ class Summary:
     """None where there is no TensorRT to speak of."""
     waiting: int = 0
     state: Path | None = None
+    untrusted: int = 0
+    """Events whose clock was unset or had jumped."""
+    dropped: int = 0
+    """Of a live camera's triggered frames, because the loop was behind."""
+    _videos: dict[str, str] = field(default_factory=dict, repr=False)
+    _last_resumed: str | None = field(default=None, repr=False)
 
     def add(self, result: Burst | Failure, signature: str, look_up: LookUp) -> None:
         if isinstance(result, Failure):
-            self.frames += 1
-            self.failures.append(result)
+            if self._videos.get(result.file) != "failed":
+                self.failures.append(result)
+            self._count(result.file, is_video(result.file), "failed")
             return
-        self.frames += len(result.findings)
-        self.empties += sum(not finding.detections for _, finding in result.findings)
+        known = self.frames
+        for frame, finding in result.findings:
+            self._count(
+                frame.file, bool(frame.frame_rate), "occupied" if finding.detections else ""
+            )
+            first = frame.number in (None, 0)
+            self.picture_bytes += frame.byte_count * (first and not result.resumed)
         if result.resumed:
-            self.resumed += len(result.findings)
-            self.judged_otherwise += len(result.findings) * (result.signature != signature)
-            self.earlier_events += result.event is not None
-            return
-        self.picture_bytes += sum(frame.byte_count for frame, _ in result.findings)
-        if result.event:
+            self.resumed += self.frames - known
+            self.judged_otherwise += (self.frames - known) * (result.signature != signature)
+            if result.event and result.event_id != self._last_resumed:  # it may come in two pages
+                self.earlier_events, self._last_resumed = self.earlier_events + 1, result.event_id
+        elif result.event:
             self.events += 1
+            self.untrusted += not result.event.time_trusted
             self.wire_bytes += len(encode(Report(0, self.events, result.event)))
             self.subjects.update(
                 subject(each.kind, look_up(result.bundle, each.taxon))
                 for each in result.event.sightings
             )
+
+    def _count(self, file: str, video: bool, verdict: str) -> None:
+        """A video counts once, and is empty only if all of it was read and is."""
+        earlier = self._videos.get(file) if video else None
+        self.frames += earlier is None
+        self.empties += (not (verdict or earlier)) - (earlier == "")
+        if video:
+            self._videos[file] = "failed" if earlier == "failed" else verdict or earlier or ""
 
     def lines(self) -> list[str]:
         rows = [
@@ -81,7 +102,14 @@ class Summary:
             kinds = ", ".join(
                 f"{n:,} {end or 'other'}" for end, n in self.passed_over.most_common(6)
             )
-            rows.append(("Not read", f"files that are not pictures: {kinds}"))
+            rows.append(("Not read", f"files that are neither pictures nor videos: {kinds}"))
+        if self.dropped:
+            rows.append(
+                ("Dropped", f"{counted(self.dropped, 'frame')}, to keep up with the camera")
+            )
+        if self.untrusted:
+            events = counted(self.untrusted, "event")
+            rows.append(("Clock", f"unset or jumped for {events}, whose time is marked untrusted"))
         if self.runtime:
             rows.append(("Runtime", self.runtime))
         rows.append(("Sent", self._sent()))
@@ -98,7 +126,8 @@ class Summary:
         return [printable(f"{title:<9} {text}") for title, text in rows]
 
     def _frames(self) -> str:
-        text = f"{self.frames:,} in {self.seconds:.1f} s"
+        videos = f" ({counted(len(self._videos), 'video')})" if self._videos else ""
+        text = f"{self.frames:,}{videos} in {self.seconds:.1f} s"
         return f"{text}, {self.resumed:,} of them read by an earlier run" if self.resumed else text
 
     def _events(self) -> str:

@@ -8,8 +8,8 @@ from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from trapline_edge.errors import explain
 from trapline_edge.taxonomy import Name
-from trapline_edge.telemetry.fields import WireError
 from trapline_edge.telemetry.messages import Alert, Heartbeat, Report, event_id
+from trapline_edge.telemetry.wire.fields import WireError
 from trapline_edge.values import Sighting
 
 LookUp = Callable[[str, int], Name | None]
@@ -41,6 +41,7 @@ class EventDocument(_Subject):
     event_id: str
     device: str
     time: datetime | None
+    time_trusted: bool = True
     duration: int
     frames: PositiveInt
     bundle: str
@@ -58,12 +59,33 @@ class AlertDocument(_Subject):
 class HealthDocument(BaseModel):
     device: str
     highest_event: int
+    next_contact: int | None
     runtime: str
+    faults: list[str]
+    bundle: str
+    battery: int | None
+    temperature: int | None
+    free_megabytes: int
+    backlog: int
+    frames_seen: int
+    frames_failed: int
+    frames_dropped: int
+    pictures_lost: int
+    events_lost: int
 
 
 def describe_health(device: str, heartbeat: Heartbeat) -> HealthDocument:
-    runtime = heartbeat.runtime.name.lower()
-    return HealthDocument(device=device, highest_event=heartbeat.highest, runtime=runtime)
+    health = heartbeat.health
+    return HealthDocument.model_validate(
+        vars(health)
+        | {
+            "device": device,
+            "highest_event": heartbeat.highest,
+            "next_contact": heartbeat.next_contact or None,
+            "runtime": health.runtime.name.lower(),
+            "faults": health.faults.words,
+        }
+    )
 
 
 def describe_event(device: str, report: Report, look_up: LookUp) -> EventDocument:
@@ -79,6 +101,7 @@ def describe_event(device: str, report: Report, look_up: LookUp) -> EventDocumen
         event_id=event_id(device, report.epoch, report.sequence),
         device=device,
         time=event.time,
+        time_trusted=event.time_trusted,
         duration=event.duration,
         frames=event.frames,
         bundle=event.bundle,

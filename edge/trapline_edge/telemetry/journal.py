@@ -3,50 +3,26 @@
 import json
 import secrets
 import sqlite3
-import threading
+import time
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from pathlib import Path
+from typing import NamedTuple
 
-from pydantic import TypeAdapter, ValidationError
-
-from trapline_edge.errors import TraplineError, explain
+from trapline_edge.errors import TraplineError
 from trapline_edge.taxonomy import Name
+from trapline_edge.telemetry.database import Database, add_to_note, highest_in, skip_to
 from trapline_edge.telemetry.messages import Heartbeat, Receipt, Report, Spans, event_id, gaps
-from trapline_edge.values import UNNAMED, Burst, Event, Finding, Frame, Kind, RuntimeState
+from trapline_edge.telemetry.records import EVENT, FINDING, read_portrait, write_portrait
+from trapline_edge.telemetry.salvage import DAMAGED_AT
+from trapline_edge.telemetry.stints import Stints
+from trapline_edge.telemetry.watermark import Watermark, read_watermark, write_watermark
+from trapline_edge.values import UNNAMED, Burst, Event, Failure, Finding, Frame, Portrait
 
-FORMAT_VERSION = 1
-FILE_NAME = "journal.sqlite"
-
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE camera (
-    epoch INTEGER NOT NULL, device TEXT NOT NULL, has_sent INTEGER NOT NULL DEFAULT 0,
-    beat INTEGER NOT NULL DEFAULT 0, answered_beat INTEGER NOT NULL DEFAULT 0
-);
-CREATE TABLE events (
-    sequence INTEGER PRIMARY KEY AUTOINCREMENT, priority INTEGER NOT NULL,
-    delivery INTEGER NOT NULL DEFAULT 0, event TEXT NOT NULL
-);
-CREATE INDEX events_by_delivery ON events (delivery, priority, sequence);
-CREATE TABLE frames (
-    key TEXT PRIMARY KEY, file TEXT NOT NULL, bundle TEXT NOT NULL, signature TEXT NOT NULL,
-    sequence INTEGER, finding TEXT NOT NULL
-);
-CREATE TABLE names (
-    bundle TEXT NOT NULL, taxon INTEGER NOT NULL, name TEXT NOT NULL, PRIMARY KEY (bundle, taxon)
-) WITHOUT ROWID;
-CREATE TABLE scenes (
-    camera TEXT NOT NULL, slot TEXT NOT NULL, content BLOB NOT NULL, PRIMARY KEY (camera, slot)
-);
-PRAGMA user_version = {FORMAT_VERSION};
-COMMIT;
-"""
-_EVENT = TypeAdapter(Event)
-_FINDING = TypeAdapter(Finding)
+FRAMES_SEEN = "frames_seen"
+_RETIRED = "an earlier run read it, and the quota has since evicted what it found"
 
 
 class Delivery(IntEnum):
@@ -54,6 +30,36 @@ class Delivery(IntEnum):
     SENT = 1
     """A broker took it, which is no promise that anyone has it."""
     STORED = 2
+
+
+class Priority(IntEnum):
+    URGENT = 0
+    """People, vehicles and chosen species."""
+    EVENT = 1
+    HEALTH = 2
+    PICTURE = 3
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What one burst adds to the journal."""
+
+    findings: Sequence[tuple[Frame, Finding]]
+    event: Event | None
+    bundle: str
+    signature: str
+    priority: Priority = Priority.EVENT
+    portrait: Portrait | None = None
+    camera: str = "."
+    scene: Mapping[str, bytes | None] | None = None
+    """The slots of that camera's scene to write or, for None, to delete."""
+
+
+class Recalled(NamedTuple):
+    earlier: list[Burst]
+    failures: list[Failure]
+    fresh: list[Frame]
+    """With each video that was read only in part."""
 
 
 @dataclass(frozen=True)
@@ -68,74 +74,87 @@ class Reconciliation:
 class Journal:
     """Safe to share between threads. With no folder, it lasts as long as the process."""
 
-    def __init__(self, folder: Path | None, device: str | None, default_device: str) -> None:
+    def __init__(
+        self,
+        folder: Path | None,
+        device: str | None,
+        default_device: str,
+        keep_reserve: bool = False,
+    ) -> None:
         self.folder = folder
-        self._lock = threading.RLock()
-        with self._explained():
-            self._claim = _claim(folder) if folder else None
-            path = folder / FILE_NAME if folder else ""
-            self._database = sqlite3.connect(path, check_same_thread=False)
+        self.database = Database(folder, keep_reserve)
+        self.stints = Stints(self.database)
+        self._transaction = self.database.transaction
         try:
-            self._prepare()
             self.epoch, self.device = self._identify(device, default_device)
         except TraplineError:
             self.close()
             raise
 
     def close(self) -> None:
-        with self._lock:
-            self._database.close()
-            if self._claim:
-                self._claim.close()
+        self.database.close()
 
-    def commit(
-        self,
-        findings: Sequence[tuple[Frame, Finding]],
-        event: Event | None,
-        bundle: str,
-        signature: str,
-        scenes: Mapping[str, Mapping[str, bytes | None]] | None = None,
-    ) -> Burst:
+    def commit(self, entry: Entry) -> Burst:
         """A burst's frames, its event and what it taught its camera's scene: all, or none."""
         with self._transaction() as database:
-            for camera, slots in (scenes or {}).items():
-                for slot, content in slots.items():
-                    key = json.dumps(camera), slot
-                    database.execute("DELETE FROM scenes WHERE camera = ? AND slot = ?", key)
-                    if content:
-                        database.execute("INSERT INTO scenes VALUES (?, ?, ?)", (*key, content))
+            for slot, content in (entry.scene or {}).items():
+                key = json.dumps(entry.camera), slot
+                database.execute("DELETE FROM scenes WHERE camera = ? AND slot = ?", key)
+                if content:
+                    database.execute("INSERT INTO scenes VALUES (?, ?, ?)", (*key, content))
             sequence = None
-            if event:
-                priority = int(event.sightings[0].kind is Kind.ANIMAL)
+            if entry.event:
+                text = EVENT.dump_json(entry.event).decode()
                 sequence = database.execute(
-                    "INSERT INTO events (priority, event) VALUES (?, ?)",
-                    (priority, _EVENT.dump_json(event).decode()),
+                    "INSERT INTO events (priority, event, portrait) VALUES (?, ?, ?)",
+                    (entry.priority, text, entry.portrait and write_portrait(entry.portrait)),
                 ).lastrowid
-            for frame, finding in findings:
-                record = _FINDING.dump_json(finding, exclude_defaults=True).decode()
+            for frame, finding in entry.findings:
+                record = FINDING.dump_json(finding, exclude_defaults=True).decode()
                 # As JSON, because a file's name need not be valid Unicode.
-                row = (frame.key, json.dumps(frame.file), bundle, signature, sequence, record)
-                database.execute("INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?)", row)
-        return Burst(tuple(findings), bundle, signature, event, self._event_id(sequence))
+                names = (frame.key, json.dumps(frame.file), entry.bundle, entry.signature)
+                row = (*names, sequence, record, frame.number)
+                database.execute("INSERT OR REPLACE INTO frames VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+                # One damaged frame still counts against its video.
+                spared = None if frame.number is None else frame.fingerprint
+                database.execute(
+                    "DELETE FROM failures WHERE file = ? AND NOT coalesce(fingerprint = ?, 0)",
+                    (names[1], spared),
+                )
+            add_to_note(database, FRAMES_SEEN, len(entry.findings))
+        identity = self._event_id(sequence)
+        return Burst(tuple(entry.findings), entry.bundle, entry.signature, entry.event, identity)
 
-    def recall(self, frames: Sequence[Frame]) -> tuple[list[Burst], list[Frame]]:
+    def note_failure(self, failure: Failure) -> None:
+        with self._transaction() as database:
+            row = json.dumps(failure.file), failure.fingerprint, failure.cause
+            database.execute("INSERT OR REPLACE INTO failures VALUES (?, ?, ?)", row)
+
+    def recall(self, frames: Sequence[Frame]) -> Recalled:
         """What earlier runs found in these frames, and the frames that they did not read."""
-        query = "SELECT bundle, signature, sequence, finding FROM frames WHERE key = ?"
-        known, fresh, bursts = defaultdict(list), [], []
+        query = (
+            "SELECT bundle, signature, sequence, finding, key, number FROM frames "
+            "WHERE key = :key OR key BETWEEN :key || '@' AND :key || 'A' ORDER BY number"
+        )
+        known, recalled = defaultdict(list), Recalled([], [], [])
         with self._transaction() as database:
             for frame in frames:
-                if row := database.execute(query, (frame.key,)).fetchone():
-                    known[row[:3]].append((frame, _FINDING.validate_json(row[3])))
-                else:
-                    fresh.append(frame)
+                rows = database.execute(query, {"key": frame.key}).fetchall()
+                for *burst, finding, key, number in rows:
+                    read = frame if number is None else replace(frame, key=key, number=number)
+                    known[tuple(burst)].append((read, FINDING.validate_json(finding)))
+                if cause := _earlier_failure(database, frame, bool(rows)):
+                    recalled.failures.append(Failure(frame.file, cause, frame.fingerprint))
+                if not any(row[4] == frame.key for row in rows) and cause != _RETIRED:
+                    recalled.fresh.append(frame)
             for (bundle, signature, sequence), findings in known.items():
                 row = database.execute(
                     "SELECT event FROM events WHERE sequence = ?", (sequence,)
                 ).fetchone()
-                event = row and _EVENT.validate_json(row[0])
-                identity = self._event_id(sequence)
-                bursts.append(Burst(tuple(findings), bundle, signature, event, identity, True))
-        return bursts, fresh
+                event, identity = row and EVENT.validate_json(row[0]), self._event_id(sequence)
+                burst = Burst(tuple(findings), bundle, signature, event, identity, True)
+                recalled.earlier.append(burst)
+        return recalled
 
     def scene(self, camera: str) -> dict[str, bytes]:
         with self._transaction() as database:
@@ -157,23 +176,37 @@ class Journal:
             row = database.execute(query, (bundle, taxon)).fetchone()
             return Name.model_validate_json(row[0]) if row else None
 
-    def waiting(self, limit: int) -> list[Report]:
-        """People and vehicles first, then oldest first."""
+    def portrait(self, sequence: int) -> Portrait | None:
+        with self._transaction() as database:
+            query = "SELECT portrait FROM events WHERE sequence = ?"
+            row = database.execute(query, (sequence,)).fetchone()
+            return read_portrait(row[0]) if row and row[0] else None
+
+    def waiting(self, priority: Priority, limit: int) -> list[Report]:
+        """Oldest first."""
         with self._transaction() as database:
             rows = database.execute(
-                "SELECT sequence, event FROM events WHERE delivery = ? "
-                "ORDER BY priority, sequence LIMIT ?",
-                (Delivery.WAITING, limit),
+                "SELECT sequence, event FROM events WHERE delivery = ? AND priority = ? "
+                "ORDER BY sequence LIMIT ?",
+                (Delivery.WAITING, priority, limit),
             )
-            return [Report(self.epoch, number, _EVENT.validate_json(text)) for number, text in rows]
+            return [Report(self.epoch, number, EVENT.validate_json(text)) for number, text in rows]
 
     def count(self, delivery: Delivery) -> int:
-        return self._number("SELECT count(*) FROM events WHERE delivery = ?", delivery)
+        return self.database.number("SELECT count(*) FROM events WHERE delivery = ?", delivery)
+
+    @property
+    def highest(self) -> int:
+        with self._transaction() as database:
+            return highest_in(database, "events")
 
     def begin_sending(self) -> None:
-        """Binds the journal to its device name."""
+        """Binds the journal to its device name, and its numbers so far to their events."""
         with self._transaction() as database:
             database.execute("UPDATE camera SET has_sent = 1 WHERE has_sent = 0")
+            mark = Watermark(self.epoch, *(highest_in(database, t) for t in ("events", "stints")))
+            if self.folder and mark != read_watermark(self.folder):
+                write_watermark(self.folder, mark)
 
     def mark_sent(self, sequences: Collection[int]) -> None:
         with self._transaction() as database:
@@ -182,16 +215,16 @@ class Journal:
                 ((Delivery.SENT, sequence) for sequence in sequences),
             )
 
-    def next_heartbeat(self, runtime: RuntimeState) -> Heartbeat:
+    def next_heartbeat(self) -> Heartbeat:
         with self._transaction() as database:
             database.execute("UPDATE camera SET beat = beat + 1")
             (beat,) = database.execute("SELECT beat FROM camera").fetchone()
-            return Heartbeat(self.epoch, beat, self._highest(), runtime)
+            return Heartbeat(self.epoch, beat, highest_in(database, "events"))
 
     @property
     def awaits_receipt(self) -> bool:
         """Whether a station has answered before, and has not answered the last heartbeat."""
-        return bool(self._number("SELECT answered_beat BETWEEN 1 AND beat - 1 FROM camera"))
+        return bool(self.database.number("SELECT answered_beat BETWEEN 1 AND beat - 1 FROM camera"))
 
     def reconcile(self, receipt: Receipt) -> Reconciliation | None:
         """Queue again all that the station lacks. None if the receipt says nothing new."""
@@ -200,7 +233,7 @@ class Journal:
             if receipt.epoch != self.epoch or not answered < receipt.beat <= beat:
                 return None
             database.execute("UPDATE camera SET answered_beat = ?", (receipt.beat,))
-            through = min(receipt.through, self._highest())
+            through = min(receipt.through, highest_in(database, "events"))
             lacking = gaps(receipt.stored, through)
             held = gaps(lacking, through)
             update = (
@@ -210,48 +243,28 @@ class Journal:
             for spans, new in ((held, Delivery.STORED), (lacking, Delivery.WAITING)):
                 rows = ({"new": new, "first": first, "last": last} for first, last in spans)
                 database.executemany(update, rows)
-            kept = self._kept(lacking)
-            gone = gaps(tuple(sorted(held + kept)), through)
-            return Reconciliation(_total(held), _total(kept), gone)
-
-    def _kept(self, spans: Spans) -> Spans:
-        """The runs within `spans` that the journal still has."""
-        query = """
-            SELECT min(sequence), max(sequence) FROM (
-                SELECT sequence, sequence - row_number() OVER (ORDER BY sequence) AS run
-                FROM events WHERE sequence BETWEEN ? AND ?
-            ) GROUP BY run
-        """
-        return tuple(run for span in spans for run in self._database.execute(query, span))
-
-    def _highest(self) -> int:
-        query = "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'events'"
-        return int(self._database.execute(query).fetchone()[0])
-
-    def _prepare(self) -> None:
-        with self._transaction() as database:
-            (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version > FORMAT_VERSION:
-                raise TraplineError(
-                    f"the journal in {self.folder} has format {version}, and this Trapline reads "
-                    f"{FORMAT_VERSION}: upgrade Trapline"
-                )
-            database.execute("PRAGMA journal_mode = WAL")
-            # A number that was sent must survive a power cut, or it would be used again.
-            database.execute("PRAGMA synchronous = FULL")
-            if version == 0:
-                database.executescript(_SCHEMA)
+            kept = _kept(database, lacking)
+        self.stints.resend_after(receipt.stints)
+        gone = gaps(tuple(sorted(held + kept)), through)
+        return Reconciliation(_total(held), _total(kept), gone)
 
     def _identify(self, device: str | None, default_device: str) -> tuple[int, str]:
         with self._transaction() as database:
+            mark = read_watermark(self.folder) if self.folder else None
             database.execute(
                 "INSERT INTO camera (epoch, device) SELECT ?, ? "
                 "WHERE NOT EXISTS (SELECT 1 FROM camera)",
-                (secrets.randbits(24), default_device),
+                (mark.epoch if mark else secrets.randbits(24), default_device),
             )
             epoch, known, has_sent = database.execute(
                 "SELECT epoch, device, has_sent FROM camera"
             ).fetchone()
+            if mark and mark.epoch == epoch:
+                if mark.events > highest_in(database, "events"):
+                    row = DAMAGED_AT, int(time.time())
+                    database.execute("INSERT OR REPLACE INTO notes VALUES (?, ?)", row)
+                skip_to(database, "events", mark.events)
+                skip_to(database, "stints", mark.stints)
             if device and device != known:
                 if has_sent:
                     raise TraplineError(
@@ -264,39 +277,26 @@ class Journal:
     def _event_id(self, sequence: int | None) -> str | None:
         return event_id(self.device, self.epoch, sequence) if sequence else None
 
-    def _number(self, query: str, *parameters: int) -> int:
-        with self._transaction() as database:
-            return int(database.execute(query, parameters).fetchone()[0])
 
-    @contextmanager
-    def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._explained(), self._database:
-            yield self._database
-
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        where = f"the journal in {self.folder or 'the temporary folder'}"
-        try:
-            yield
-        except ValidationError as error:
-            raise TraplineError(f"{where} has a damaged record: {explain(error)}") from error
-        except (sqlite3.Error, OSError) as error:
-            cause = getattr(error, "strerror", error)
-            raise TraplineError(f"cannot use {where}: {cause}") from error
+def _earlier_failure(database: sqlite3.Connection, frame: Frame, read: bool) -> str | None:
+    if database.execute("SELECT 1 FROM retired WHERE key = ?", (frame.key,)).fetchone():
+        return _RETIRED
+    if not (read and frame.frame_rate):
+        return None
+    query = "SELECT cause FROM failures WHERE fingerprint = ?"
+    row = database.execute(query, (frame.fingerprint,)).fetchone()
+    return row[0] if row else None
 
 
-def _claim(folder: Path) -> sqlite3.Connection:
-    """Two runs on one journal would each make every event. This lock dies with its process."""
-    folder.mkdir(parents=True, exist_ok=True)
-    claim = sqlite3.connect(folder / "journal.lock", timeout=0, check_same_thread=False)
-    try:
-        claim.execute("BEGIN EXCLUSIVE")
-    except sqlite3.OperationalError as error:
-        claim.close()
-        if "locked" in str(error):
-            raise TraplineError(f"another run is using the journal in {folder}") from error
-        raise
-    return claim
+def _kept(database: sqlite3.Connection, spans: Spans) -> Spans:
+    """The runs within `spans` that the journal still has."""
+    query = """
+        SELECT min(sequence), max(sequence) FROM (
+            SELECT sequence, sequence - row_number() OVER (ORDER BY sequence) AS run
+            FROM events WHERE sequence BETWEEN ? AND ?
+        ) GROUP BY run
+    """
+    return tuple(run for span in spans for run in database.execute(query, span))
 
 
 def _total(spans: Spans) -> int:

@@ -7,8 +7,8 @@ import ssl
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass
+from typing import cast
 
 from paho.mqtt.client import Client, MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
@@ -17,12 +17,14 @@ from paho.mqtt.reasoncodes import ReasonCode
 from trapline_edge.config import BrokerSettings
 from trapline_edge.errors import TraplineError
 from trapline_edge.telemetry.address import parse_address
+from trapline_edge.telemetry.meter import Meter
+from trapline_edge.telemetry.profiles import PROFILES, Profile
 
 _PROTOCOLS = {"auto": [MQTTv5, MQTTv311], "5": [MQTTv5], "3.1.1": [MQTTv311]}
-_CONNECT_TIMEOUT = 10.0
 _PROBE_TIMEOUT = 2.0
-_KEEPALIVE = 60
-_FIRST_DELAY, _LONGEST_DELAY = 1.0, 120.0
+_FIRST_DELAY = 1.0
+_DIAL_COSTS = {False: 2000, True: 9000}
+"""Bytes to log in and subscribe, without TLS and with it."""
 
 
 class LinkDownError(Exception):
@@ -54,12 +56,13 @@ Notice = Accepted | Published | Received
 class Session:
     """One connection. It is never reused, so paho's memory holds nothing that the journal does."""
 
-    def __init__(self, protocol: MQTTProtocolVersion, client_id: str) -> None:
+    def __init__(self, protocol: MQTTProtocolVersion, client_id: str, meter: Meter) -> None:
+        self._meter = meter
         self._inbox: queue.SimpleQueue[Notice | LinkDownError | None] = queue.SimpleQueue()
         self.client = client = Client(
             CallbackAPIVersion.VERSION2, client_id, protocol=protocol, reconnect_on_failure=False
         )
-        client.connect_timeout = _CONNECT_TIMEOUT
+        client.on_socket_open = lambda _c, _u, opened: meter.attach(cast(socket.socket, opened))
         put = self._inbox.put
         client.on_connect = lambda _c, _u, _f, reason, _p: put(Accepted(_refusal(reason)))
         client.on_subscribe = lambda _c, _u, _m, reasons, _p: put(Accepted(_refusal(*reasons)))
@@ -94,21 +97,26 @@ class Session:
     def close(self) -> None:
         self.client.disconnect()
         self.client.loop_stop()
+        self._meter.detach()
 
     def drop(self) -> None:
         """Without a goodbye, so that the broker publishes the will."""
-        if isinstance(connection := self.client.socket(), socket.socket):
-            with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
+        self._meter.detach()
         self.client.loop_stop()
 
 
 class Link:
     def __init__(
-        self, settings: BrokerSettings, client_id: str, will: tuple[str, bytes] | None = None
+        self,
+        settings: BrokerSettings,
+        client_id: str,
+        will: tuple[str, bytes] | None = None,
+        profile: Profile = PROFILES["wifi"],
     ) -> None:
+        self.meter, self._profile = Meter(), profile
         self._settings, self._client_id, self._will = settings, client_id, will
         self._address = parse_address(settings.url or "")
+        self.dial_cost = _DIAL_COSTS[self._address.tls]
         self._protocols = _PROTOCOLS[settings.protocol]
         self._password, self._tls = _read_secrets(settings, self._address.tls)
         self._session: Session | None = None
@@ -132,11 +140,11 @@ class Link:
             except LinkDownError as error:
                 if self._stopped or not on_down(str(error)):
                     return None
-            if time.monotonic() - began > _LONGEST_DELAY:
+            if time.monotonic() - began > self._profile.longest_delay:
                 delay = _FIRST_DELAY
             # Jitter, so that a fleet does not return to a restarted broker all at once.
             self._hurry.wait(delay * random.uniform(0.5, 1))
-            delay = min(2 * delay, _LONGEST_DELAY)
+            delay = min(2 * delay, self._profile.longest_delay)
         return None
 
     def nudge(self, reconnect: bool = False) -> None:
@@ -158,7 +166,7 @@ class Link:
         for protocol in self._protocols:
             began = time.monotonic()
             session = self._dial(protocol)
-            patience = _CONNECT_TIMEOUT
+            patience = self._profile.timeout
             if protocol is not self._protocols[-1]:  # a slow link earns a longer wait
                 patience = _PROBE_TIMEOUT + 5 * (time.monotonic() - began)
             try:
@@ -178,8 +186,9 @@ class Link:
         raise failures[-1]
 
     def _dial(self, protocol: MQTTProtocolVersion) -> Session:
-        self._session = session = Session(protocol, self._client_id)
+        self._session = session = Session(protocol, self._client_id, self.meter)
         client = session.client
+        client.connect_timeout = self._profile.timeout
         if self._settings.username:
             client.username_pw_set(self._settings.username, self._password)
         if self._tls:
@@ -187,8 +196,9 @@ class Link:
         if self._will:
             client.will_set(*self._will, qos=1, retain=True)
         try:
-            client.connect(self._address.host, self._address.port, _KEEPALIVE)
+            client.connect(self._address.host, self._address.port, self._profile.keepalive)
         except OSError as error:
+            self.meter.charge_failure(isinstance(error, ssl.SSLError))
             raise LinkDownError(error.strerror or str(error)) from error
         client.loop_start()
         return session

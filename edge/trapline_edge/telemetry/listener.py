@@ -3,7 +3,9 @@
 import logging
 import secrets
 import threading
+from collections import OrderedDict
 from collections.abc import Callable
+from functools import partial
 
 from trapline_edge.config import BrokerSettings
 from trapline_edge.errors import TraplineError
@@ -18,9 +20,10 @@ from trapline_edge.telemetry.documents import (
     describe_health,
     parse_event,
 )
-from trapline_edge.telemetry.fields import WireError
 from trapline_edge.telemetry.link import Accepted, Link, LinkDownError, Received, Session
-from trapline_edge.telemetry.messages import Alert, Heartbeat, Naming, Report
+from trapline_edge.telemetry.messages import Alert, Backlog, Heartbeat, Naming, Part, Report
+from trapline_edge.telemetry.packing import join
+from trapline_edge.telemetry.wire.fields import WireError
 from trapline_edge.values import UNNAMED
 
 _log = logging.getLogger(__name__)
@@ -35,29 +38,40 @@ class Decoder:
 
     def __init__(self) -> None:
         self._names: dict[tuple[str, int], dict[str, Name]] = {}
-        self._seen: dict[str, None] = {}
+        self._seen: OrderedDict[str, None] = OrderedDict()
+        self._parts: dict[str, tuple[int, dict[int, bytes]]] = {}
 
-    def decode(self, topic: str, payload: bytes) -> Document | None:
+    def decode(self, topic: str, payload: bytes) -> list[Document]:
         device = topics.device_of(topic)
         if payload.startswith(b"{") and len(payload) <= wire.MAX_PAYLOAD:
             document = parse_event(payload)
             if document.device != device or not document.event_id.startswith(f"{device}-"):
                 raise WireError(f"it claims to come from {document.device!r}")
-            return self._if_new(document)
+            return self._new([document])
         match message := wire.decode(payload):
             case Naming(bundle, taxon, name):
                 self._names.setdefault((device, taxon), {})[bundle] = name
-                return None
-            case Report():
-                return self._if_new(
-                    describe_event(device, message, lambda *key: self._name(device, *key))
-                )
+                return []
+            case Report() | Backlog():
+                reports = message.reports if isinstance(message, Backlog) else [message]
+                look_up = partial(self._name, device)
+                return self._new([describe_event(device, each, look_up) for each in reports])
+            case Part():
+                whole = self._join(device, message)
+                return self.decode(topic, whole) if whole else []
             case Heartbeat() if topic == topics.heartbeat(device):
-                return describe_health(device, message)
+                return [describe_health(device, message)]
             case Alert():
                 name_found = self._name(device, message.bundle_prefix, message.taxon)
-                return describe_alert(device, message, name_found)
+                return [describe_alert(device, message, name_found)]
         raise WireError(f"a {type(message).__name__.lower()} does not belong on this topic")
+
+    def _join(self, device: str, part: Part) -> bytes | None:
+        """A camera sends one message's parts together, so only its latest message is kept."""
+        checksum, pieces = self._parts.get(device, (part.checksum, {}))
+        pieces = (pieces if checksum == part.checksum else {}) | {part.index: part.data}
+        self._parts[device] = part.checksum, pieces
+        return join(part, pieces)
 
     def _name(self, device: str, bundle_prefix: str, taxon: int) -> Name | None:
         if taxon == UNNAMED:
@@ -69,13 +83,12 @@ class Decoder:
         _log.warning("%r has sent no name for taxon %d of bundle %s.", device, taxon, bundle_prefix)
         return None
 
-    def _if_new(self, document: EventDocument) -> EventDocument | None:
-        if document.event_id in self._seen:
-            return None
-        self._seen[document.event_id] = None
-        if len(self._seen) > _REMEMBERED_EVENTS:
-            del self._seen[next(iter(self._seen))]
-        return document
+    def _new(self, documents: list[EventDocument]) -> list[Document]:
+        new: list[Document] = [each for each in documents if each.event_id not in self._seen]
+        self._seen.update(dict.fromkeys(each.event_id for each in documents))
+        while len(self._seen) > _REMEMBERED_EVENTS:
+            self._seen.popitem(last=False)
+        return new
 
 
 class Listener:
@@ -129,9 +142,9 @@ class Listener:
 
     def _receive(self, received: Received) -> None:
         try:
-            document = self._decoder.decode(received.topic, received.payload)
+            documents = self._decoder.decode(received.topic, received.payload)
         except WireError as error:
             _log.warning("Ignored a malformed message on %r: %s.", received.topic, error)
         else:
-            if document:
+            for document in documents:
                 self._on_document(document)

@@ -1,10 +1,23 @@
 """What cameras and stations say to each other. docs/wire-format.md gives the bytes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from enum import IntEnum
 
 from trapline_edge.taxonomy import Name
-from trapline_edge.values import Event, Kind, RuntimeState
+from trapline_edge.values import (
+    NO_FAULT,
+    UNNAMED,
+    Box,
+    Detection,
+    Duty,
+    Event,
+    Fault,
+    Kind,
+    RuntimeState,
+    Sighting,
+)
 
 Spans = tuple[tuple[int, int], ...]
 """Rising runs of sequence numbers, each as first and last."""
@@ -27,7 +40,7 @@ class Alert:
     """A preview of an event's most urgent sighting."""
 
     sequence: int
-    """The event's number, modulo `ALERT_SEQUENCES`."""
+    """The number that the event has, or is expected to take, modulo `ALERT_SEQUENCES`."""
     time: datetime | None
     bundle_prefix: str
     kind: Kind
@@ -49,6 +62,14 @@ class Alert:
             confidence=lead.confidence,
         )
 
+    @classmethod
+    def early(
+        cls, sequence: int, time: datetime | None, bundle: str, found: Sequence[Detection]
+    ) -> "Alert":
+        """Of one frame's people or vehicles, before their burst has ended."""
+        sighting = Sighting(found[0].kind, UNNAMED, len(found), found[0].confidence, 0.0, ())
+        return cls.of(Report(0, sequence, Event(time, 0, 1, bundle, (sighting,))))
+
 
 @dataclass(frozen=True)
 class Naming:
@@ -60,12 +81,36 @@ class Naming:
 
 
 @dataclass(frozen=True)
+class Health:
+    """Counts run from the start of the journal."""
+
+    runtime: RuntimeState = RuntimeState.CPU
+    faults: Fault = NO_FAULT
+    bundle: str = "00000000"
+    battery: int | None = None
+    """Percent."""
+    temperature: int | None = None
+    """Celsius."""
+    free_megabytes: int = 0
+    backlog: int = 0
+    frames_seen: int = 0
+    frames_failed: int = 0
+    frames_dropped: int = 0
+    pictures_lost: int = 0
+    events_lost: int = 0
+
+
+@dataclass(frozen=True)
 class Heartbeat:
     epoch: int
     beat: int
     """Rises with each heartbeat, so that an answer can be told from an older one."""
     highest: int
-    runtime: RuntimeState
+    health: Health = Health()
+    next_contact: int = 0
+    """Seconds within which the next heartbeat is promised; 0 promises none."""
+    largest_payload: int = 0
+    """That the link carries, or 0 for 16,384 bytes and more."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +121,8 @@ class Receipt:
     beat: int
     through: int
     stored: Spans
+    stints: int = 0
+    """It also holds every finished stint up to this number."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +133,101 @@ class Gone:
     spans: Spans
 
 
-Message = Report | Alert | Naming | Heartbeat | Receipt | Gone
+@dataclass(frozen=True)
+class Backlog:
+    """Several events in one message."""
+
+    reports: tuple[Report, ...]
+
+
+@dataclass(frozen=True)
+class Stint:
+    """A stretch of time in one duty."""
+
+    number: int
+    duty: Duty
+    start: int
+    """Seconds since 1970, in UTC."""
+    seconds: int
+    time_trusted: bool = True
+    finished: bool = True
+
+
+@dataclass(frozen=True)
+class Effort:
+    """Every stint that the camera has after number `after`, up to the last one listed."""
+
+    epoch: int
+    after: int
+    stints: tuple[Stint, ...]
+
+
+class Form(IntEnum):
+    THUMBNAIL = 0
+    CROP = 1
+
+
+@dataclass(frozen=True)
+class Wish:
+    """For one picture. A camera answers each ticket once."""
+
+    ticket: int
+    sequence: int
+    form: Form
+    people: bool = False
+    """Whether whoever asks has allowed a picture that may show a person."""
+
+
+@dataclass(frozen=True)
+class Request:
+    epoch: int
+    wishes: tuple[Wish, ...]
+
+
+class Outcome(IntEnum):
+    SENT = 0
+    GONE = 1
+    MAY_SHOW_PERSON = 2
+    FORBIDDEN = 3
+    TOO_COSTLY = 4
+
+
+@dataclass(frozen=True)
+class Mark:
+    """What was found in a picture."""
+
+    kind: Kind
+    taxon: int
+    box: Box
+
+
+@dataclass(frozen=True)
+class Photo:
+    """The answer to a wish."""
+
+    epoch: int
+    sequence: int
+    form: Form
+    outcome: Outcome
+    may_show_person: bool = False
+    marks: tuple[Mark, ...] = ()
+    jpeg: bytes = b""
+
+
+@dataclass(frozen=True)
+class Part:
+    """A piece of a message that is larger than the link carries."""
+
+    checksum: int
+    """The whole message's CRC-32."""
+    index: int
+    count: int
+    data: bytes
+
+
+Message = (
+    Report | Alert | Naming | Heartbeat | Receipt | Gone | Backlog | Effort | Request | Photo | Part
+)
 
 
 def event_id(device: str, epoch: int, sequence: int) -> str:

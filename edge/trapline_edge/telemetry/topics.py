@@ -29,5 +29,17 @@ def gone(device: str) -> str:
     return f"trapline/{device}/gone"
 
 
+def effort(device: str) -> str:
+    return f"trapline/{device}/effort"
+
+
+def request(device: str) -> str:
+    return f"trapline/{device}/request"
+
+
+def pictures(device: str) -> str:
+    return f"trapline/{device}/pictures"
+
+
 def device_of(topic: str) -> str:
     return topic.split("/")[1]

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from trapline_edge.capture.folder import read_frame
+from trapline_edge.capture.headers import read_frame
 from trapline_edge.capture.picture import Picture, UnreadableError
 from trapline_edge.errors import TraplineError
 from trapline_edge.taxonomy import Taxon

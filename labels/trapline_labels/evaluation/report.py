@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageDraw, ImageOps
 from sklearn.metrics import roc_curve
 
-from trapline_edge.capture.folder import read_frame
+from trapline_edge.capture.headers import read_frame
 from trapline_edge.capture.picture import Picture, UnreadableError
 from trapline_edge.files import replacing
 from trapline_edge.reports.wording import printable

@@ -4,7 +4,7 @@ from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from trapline_edge.capture.folder import read_frame
+from trapline_edge.capture.headers import read_frame
 from trapline_edge.capture.picture import UnreadableError
 from trapline_edge.errors import TraplineError
 from trapline_edge.taxonomy import tidy

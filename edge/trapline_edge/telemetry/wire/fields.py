@@ -1,13 +1,17 @@
 """The wire format's fields: integers, varints, shares, boxes, times and spans."""
 
 from datetime import datetime, timedelta
+from enum import IntEnum
+from typing import TypeVar
 
 from trapline_edge.errors import TraplineError
+from trapline_edge.taxonomy import MAX_TAXA
 from trapline_edge.telemetry.messages import Spans
-from trapline_edge.values import Box
+from trapline_edge.values import UNNAMED, Box, Kind
 
 _TIME_ZERO = datetime(1970, 1, 1)
 _VARINT_BYTES = 8
+_Choice = TypeVar("_Choice", bound=IntEnum)
 
 
 class WireError(TraplineError):
@@ -24,6 +28,11 @@ def varint(value: int) -> bytes:
         encoded.append(value & 0x7F | 0x80)
         value >>= 7
     return bytes([*encoded, value])
+
+
+def saturated(value: int, length: int) -> bytes:
+    """A varint of at most `length` bytes: a larger value is sent as the largest that fits."""
+    return varint(min(value, (1 << 7 * length) - 1))
 
 
 def percent(share: float) -> int:
@@ -57,6 +66,18 @@ def spans(runs: Spans) -> bytes:
     return encoded
 
 
+def subject(kind: Kind, taxon: int) -> bytes:
+    return varint(taxon << 2 | kind)
+
+
+def checked_kind(number: int, taxon: int) -> Kind:
+    if not number:
+        raise WireError("a sighting has no kind")
+    if taxon >= MAX_TAXA or (number != Kind.ANIMAL and taxon != UNNAMED):
+        raise WireError(f"a sighting of kind {number} cannot have taxon {taxon}")
+    return Kind(number)
+
+
 class Reader:
     def __init__(self, payload: bytes) -> None:
         self._payload = payload
@@ -83,6 +104,18 @@ class Reader:
             if byte < 0x80:
                 return value
         raise WireError(f"a number runs past {_VARINT_BYTES} bytes")
+
+    def choice(self, choices: type[_Choice], number: int | None = None) -> _Choice:
+        """The next byte, or `number`, as one of an enumeration."""
+        number = self.fixed(1) if number is None else number
+        try:
+            return choices(number)
+        except ValueError:
+            raise WireError(f"it has the unknown {choices.__name__} {number}") from None
+
+    def subject(self) -> tuple[Kind, int]:
+        taxon, kind = divmod(self.varint(), 4)
+        return checked_kind(kind, taxon), taxon
 
     def box(self) -> Box:
         left, top, right, bottom = self.take(4)

@@ -1,0 +1,1 @@
+"""Cameras that stream, and the triggers that decide which frames to keep."""

@@ -1,0 +1,66 @@
+"""From a burst's looks to what is reported of each frame."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from trapline_edge.pipeline.evidence import Verdict, learn, weigh
+from trapline_edge.pipeline.examiner import Examiner, Look
+from trapline_edge.pipeline.scene import Scene
+from trapline_edge.pipeline.tracking import follow
+from trapline_edge.values import Detection, Failure, Finding, Frame, Kind
+
+_NEAR_MISS = 0.5
+_ALARMING = 0.5
+
+SecondLook = Callable[[list[Frame]], Iterable[Look | Failure]]
+"""Examines frames without the gate."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    looks: list[Look]
+    findings: list[tuple[Frame, Finding]]
+    learned: dict[str, bytes | None]
+    """The scene's slots that changed."""
+
+
+def judge(
+    looks: list[Look], scene: Scene | None, examiner: Examiner, second_look: SecondLook
+) -> Judgement:
+    verdicts = weigh(looks, scene, examiner.cut, examiner.adjusts)
+    gated = [look.frame for look in looks if look.gated is not None]
+    # The gate's word is not enough where the burst holds something, nor on a near miss that has
+    # no other frame to speak for it.
+    near_miss = len(looks) == 1 and (looks[0].gated or 0) >= _NEAR_MISS
+    if gated and (near_miss or any(verdict.reported for verdict in verdicts)):
+        better = {look.frame.key: look for look in second_look(gated) if isinstance(look, Look)}
+        looks = [better.get(look.frame.key, look) for look in looks]
+        verdicts = weigh(looks, scene, examiner.cut, examiner.adjusts)
+    findings = _findings(looks, verdicts, examiner)
+    return Judgement(looks, findings, learn(scene, looks, verdicts) if scene else {})
+
+
+def intruders(look: Look, scene: Scene | None, examiner: Examiner) -> list[Detection]:
+    """The people or, failing them, the vehicles that this frame alone is sure of."""
+    for kind in (Kind.PERSON, Kind.VEHICLE):
+        sure = [
+            found
+            for found in (each.detection for each in look.candidates)
+            if found.kind is kind
+            and found.confidence >= max(_ALARMING, examiner.cut)
+            and not (scene and scene.is_fixture(look.view, found.box))
+        ]
+        if sure:
+            return sure
+    return []
+
+
+def _findings(
+    looks: Sequence[Look], verdicts: Sequence[Verdict], examiner: Examiner
+) -> list[tuple[Frame, Finding]]:
+    tracked = follow([verdict.reported for verdict in verdicts], examiner.roll_up)
+    findings = []
+    for look, verdict, detections in zip(looks, verdicts, tracked, strict=True):
+        faint = tuple(each for each in verdict.rejected if each.confidence >= examiner.listed)
+        findings.append((look.frame, Finding(detections, faint, look.traits, look.wic)))
+    return findings
