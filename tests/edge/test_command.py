@@ -130,3 +130,11 @@ def test_help_imports_no_heavy_library():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "listen" in done.stdout
     assert imported.isdisjoint({"torch", "cv2", "numpy", "onnxruntime", "amqtt"})
+
+
+def test_onnx_runtime_keeps_no_telemetry(small_card, toy_bundle, tmp_path):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("ORT_")}
+    (home := tmp_path / "home").mkdir()
+    homes = {"HOME": str(home), "XDG_CACHE_HOME": str(home)}
+    trapline("run", small_card, "--bundle", toy_bundle, env=environment | homes)
+    assert list(home.iterdir()) == []
