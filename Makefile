@@ -36,9 +36,9 @@ $(BIN)/python:
 	$(BIN)/pip install --quiet --upgrade pip
 
 $(VENV)/.demo: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --editable ".[demo]"
+	$(BIN)/pip install --quiet --editable ".[station]"
 	touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
-	$(BIN)/pip install --quiet --no-compile --editable ".[train,test,nvidia-checks,lint]"
+	$(BIN)/pip install --quiet --no-compile --editable ".[all,test,station-checks,nvidia-checks,lint]"
 	touch $@

@@ -58,6 +58,19 @@ def trapline() -> None:
     """Camera-trap firmware: finds and labels animals, and reports them in a few dozen bytes."""
 
 
+def log_to_stderr() -> None:
+    for package in (
+        "trapline_edge",
+        "trapline_export",
+        "trapline_trainer",
+        "trapline_station",
+        "trapline_deploy",
+    ):
+        logging.getLogger(package).setLevel(logging.INFO)
+        logging.getLogger(package).addHandler(_Stderr())
+        logging.getLogger(package).propagate = False
+
+
 def main() -> None:
     # Nothing here multiplies large matrices, and OpenBLAS's idle threads spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -65,8 +78,5 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a service may start in an ASCII locale
         sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    for package in ("trapline_edge", "trapline_export", "trapline_trainer"):
-        logging.getLogger(package).setLevel(logging.INFO)
-        logging.getLogger(package).addHandler(_Stderr())
-        logging.getLogger(package).propagate = False
+    log_to_stderr()
     trapline()

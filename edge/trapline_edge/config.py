@@ -1,34 +1,24 @@
 """Settings, from a TOML file and the command line. Unknown keys are refused."""
 
 import re
-import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import tzinfo
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
     ByteSize,
-    ConfigDict,
     Field,
-    ValidationError,
     model_validator,
 )
 
 from trapline_edge.capture.location import is_live
 from trapline_edge.device.host import cache_home, host_name, state_home, usable_cores
-from trapline_edge.errors import TraplineError, explain
-from trapline_edge.files import read_text
 from trapline_edge.telemetry.address import parse_address
 from trapline_edge.times import parse_hours, parse_zone
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
+from trapline_edge.toml_files import FilePath, Strict, overridden, parsed_by, read_settings
 
 _MOST_DEFAULT_WORKERS = 8
 
@@ -37,7 +27,7 @@ def _default_workers() -> int:
     return min(usable_cores(), _MOST_DEFAULT_WORKERS)
 
 
-def _device_name(name: str) -> str:
+def check_device_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,63}", name):
         raise ValueError(
             f"{name!r} must be 1 to 64 letters, digits, '_', '.' or '-', and begin with neither "
@@ -46,35 +36,17 @@ def _device_name(name: str) -> str:
     return name
 
 
-def _parsed_by(parse: Callable[[str], object]) -> AfterValidator:
-    """Keeps the text, once `parse` has accepted it."""
-
-    def check(text: str) -> str:
-        parse(text)
-        return text
-
-    return AfterValidator(check)
-
-
-DeviceName = Annotated[str, AfterValidator(_device_name)]
+DeviceName = Annotated[str, AfterValidator(check_device_name)]
 _Cut = Annotated[float, Field(gt=0, le=1, strict=True)]
 _Seconds = Annotated[float, Field(ge=0, le=86400, strict=True)]
 _Interval = Annotated[float, Field(ge=1, le=7 * 86400, strict=True)]
 _Percent = Annotated[float, Field(ge=0, le=100, strict=True)]
 _Reading = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 _Side = Annotated[int, Field(ge=16, le=8192, strict=True)]
-_Path = Annotated[Path, AfterValidator(Path.expanduser)]
 _MOST_BUFFERED = 60
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-_Table = TypeVar("_Table", bound=_Strict)
-
-
-class SourceSettings(_Strict):
+class SourceSettings(Strict):
     location: Annotated[str, Field(min_length=1)] | None = None
     watch: bool = False
     settle: _Seconds = 2.0
@@ -99,7 +71,7 @@ class SourceSettings(_Strict):
         return self
 
 
-class DetectionSettings(_Strict):
+class DetectionSettings(Strict):
     confidence: _Cut | None = None
     min_confidence: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
     gate: bool = True
@@ -109,23 +81,23 @@ class DetectionSettings(_Strict):
     workers: Annotated[int, Field(ge=1, le=256, strict=True, default_factory=_default_workers)]
 
 
-class RuntimeSettings(_Strict):
+class RuntimeSettings(Strict):
     use: Literal["auto", "cpu"] = "auto"
-    engine_cache: _Path = Field(default_factory=lambda: cache_home() / "engines")
+    engine_cache: FilePath = Field(default_factory=lambda: cache_home() / "engines")
 
 
-class BrokerSettings(_Strict):
-    url: Annotated[str, _parsed_by(parse_address)] | None = None
+class BrokerSettings(Strict):
+    url: Annotated[str, parsed_by(parse_address)] | None = None
     protocol: Annotated[Literal["auto", "5", "3.1.1"], BeforeValidator(str)] = "auto"
     payload: Literal["binary", "json"] = "binary"
     alerts: bool = False
     patience: Annotated[_Seconds, Field(ge=1)] | None = None
     username: str | None = None
-    password_file: _Path | None = None
-    ca_file: _Path | None = None
+    password_file: FilePath | None = None
+    ca_file: FilePath | None = None
 
 
-class LinkSettings(_Strict):
+class LinkSettings(Strict):
     """What is left out comes from the profile."""
 
     profile: Literal["wifi", "cellular", "satellite"] = "wifi"
@@ -134,14 +106,14 @@ class LinkSettings(_Strict):
     contact_every: _Interval | None = None
 
 
-class PowerSettings(_Strict):
+class PowerSettings(Strict):
     profile: Literal["mains", "solar"] = "mains"
-    active: tuple[Annotated[str, _parsed_by(parse_hours)], ...] = ()
+    active: tuple[Annotated[str, parsed_by(parse_hours)], ...] = ()
     wake_every: _Interval = 3600.0
     deadline: Annotated[_Interval, Field(ge=5)] = 600.0
     sleep: Literal["idle", "suspend", "off"] | None = None
     mode: str | None = None
-    battery_file: _Path | None = None
+    battery_file: FilePath | None = None
     battery_command: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     battery_empty: _Reading = 0.0
     battery_full: _Reading = 100.0
@@ -163,22 +135,22 @@ class PowerSettings(_Strict):
         return self.sleep or ("suspend" if self.profile == "solar" else "idle")
 
 
-class StorageSettings(_Strict):
+class StorageSettings(Strict):
     quota: Annotated[ByteSize, Field(ge=1_000_000)] | None = None
     audit_share: Annotated[float, Field(ge=0, le=1, strict=True)] = 0.02
 
 
-class PictureSettings(_Strict):
+class PictureSettings(Strict):
     on_request: bool = True
     people: bool = False
 
 
-class Settings(_Strict):
+class Settings(Strict):
     device: DeviceName | None = None
-    zone: Annotated[str, _parsed_by(parse_zone)] | None = None
+    zone: Annotated[str, parsed_by(parse_zone)] | None = None
     chosen_species: tuple[str, ...] = ()
-    state: _Path | None = None
-    bundle: _Path | None = None
+    state: FilePath | None = None
+    bundle: FilePath | None = None
     source: SourceSettings = SourceSettings()
     detection: DetectionSettings = Field(
         default_factory=lambda: DetectionSettings.model_validate({})
@@ -224,39 +196,8 @@ class Settings(_Strict):
 
 def load_settings(file: Path | None, overrides: Mapping[str, Any]) -> Settings:
     """The file's settings under `overrides`, which are keyed as "broker.url" and may be None."""
-    content = _read(file).model_dump(exclude_unset=True) if file else {}
-    for key, value in overrides.items():
-        if value is not None:
-            table, _, name = key.rpartition(".")
-            (content.setdefault(table, {}) if table else content)[name] = value
-    try:
-        return Settings.model_validate(content)
-    except ValidationError as error:
-        raise TraplineError(explain(error)) from error
-
-
-def _read(file: Path) -> Settings:
-    try:
-        settings = Settings.model_validate(tomllib.loads(read_text(file)))
-    except OSError as error:
-        raise TraplineError(f"cannot read the config {file}: {error.strerror}") from error
-    except tomllib.TOMLDecodeError as error:
-        raise TraplineError(f"{file} is not valid TOML: {error}") from error
-    except ValidationError as error:
-        raise TraplineError(f"{file}: {explain(error)}") from error
-    if (location := settings.source.location) and not settings.is_live:
-        anchored = {"location": str(file.parent / Path(location).expanduser())}
-        source = settings.source.model_copy(update=anchored)
-        settings = settings.model_copy(update={"source": source})
-    return _anchored(settings, file.parent)
-
-
-def _anchored(table: _Table, folder: Path) -> _Table:
-    """A file's paths are relative to the file, since a service starts in any folder."""
-    changes: dict[str, Any] = {}
-    for name in table.model_fields_set:
-        if isinstance(value := getattr(table, name), Path):
-            changes[name] = folder / value
-        elif isinstance(value, _Strict):
-            changes[name] = _anchored(value, folder)
-    return table.model_copy(update=changes)
+    settings = read_settings(Settings, file) if file else Settings()
+    if file and (location := settings.source.location) and not settings.is_live:
+        anchored = str(file.parent / Path(location).expanduser())
+        settings = overridden(settings, {"source.location": anchored})
+    return overridden(settings, overrides)

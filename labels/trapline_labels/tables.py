@@ -3,9 +3,10 @@
 import csv
 import io
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
 from trapline_edge.errors import TraplineError
 from trapline_edge.files import read_text
@@ -38,8 +39,11 @@ class Row:
 
 
 def read_table(path: Path, key_headings: Collection[str]) -> list[Row]:
+    return parse_table(read_text(path), str(path), key_headings)
+
+
+def parse_table(text: str, path: str, key_headings: Collection[str]) -> list[Row]:
     """The header is the first row with one of `key_headings`, which also shows the delimiter."""
-    text = read_text(path)
     for delimiter in ",;\t":
         reader = csv.reader(
             io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True
@@ -50,12 +54,24 @@ def read_table(path: Path, key_headings: Collection[str]) -> list[Row]:
             raise TraplineError(f"{path}, line {reader.line_num}: {error}") from error
         for start, (_, cells) in enumerate(lines[:_TITLE_ROWS]):
             if set(header := list(map(tidy, cells))).intersection(key_headings):
-                rows = (_row(f"{path}, line {n}", header, each) for n, each in lines[start + 1 :])
+                rows = (row_of(f"{path}, line {n}", header, each) for n, each in lines[start + 1 :])
                 return [row for row in rows if row.cells]
     raise TraplineError(f"{path} has no column called {' or '.join(sorted(key_headings))}")
 
 
-def _row(place: str, header: list[str], cells: list[str]) -> Row:
+def as_text(cell: object) -> object:
+    """A spreadsheet would run text that begins like a formula."""
+    risky = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if risky else cell
+
+
+def write_table(file: TextIO, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    writer = csv.writer(file)
+    writer.writerow(header)
+    writer.writerows(map(as_text, row) for row in rows)
+
+
+def row_of(place: str, header: list[str], cells: list[str]) -> Row:
     if any(cells[len(header) :]):
         raise TraplineError(f"{place} has more cells than the header")
     pairs = zip(header, cells, strict=False)

@@ -1,6 +1,7 @@
 """An MQTT 3.1.1 broker inside this process. It admits anyone, so it listens on loopback alone."""
 
 import asyncio
+import logging
 import socket
 import threading
 from collections.abc import Iterator
@@ -13,10 +14,15 @@ _TIMEOUT = 30
 
 
 @contextmanager
-def embedded_broker() -> Iterator[str]:
-    """Yields its URL, on a free port."""
-    with socket.create_server((_LOOPBACK, 0)) as probe:
+def embedded_broker(port: int = 0) -> Iterator[str]:
+    """Yields its URL: on `port`, or on any other if that is taken."""
+    try:
+        probe = socket.create_server((_LOOPBACK, port))
+    except OSError:
+        probe = socket.create_server((_LOOPBACK, 0))
+    with probe:
         port = probe.getsockname()[1]
+    logging.getLogger("amqtt").setLevel(logging.CRITICAL)  # it logs each hang-up as an error
     config = {
         "listeners": {"default": {"type": "tcp", "bind": f"{_LOOPBACK}:{port}"}},
         "plugins": {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}},

@@ -8,7 +8,7 @@ from trapline_edge.pipeline.examiner import Look
 from trapline_edge.values import Detection, Event, Finding, Frame, Kind, Portrait, Sighting
 
 _URGENCY = (Kind.PERSON, Kind.VEHICLE, Kind.ANIMAL)
-_HINT_OF_PERSON = 0.02
+HINT_OF_PERSON = 0.02
 """A tenth of the usual cut: withholding a deer costs less than sending a walker."""
 
 
@@ -42,7 +42,7 @@ def portray(
         key=lambda pair: len(pair[1].detections),
     )
     detections = tuple(sorted(finding.detections, key=lambda each: not is_lead(each)))
-    person = any(look.person >= _HINT_OF_PERSON for look in looks) or lead.kind is Kind.PERSON
+    person = any(look.person >= HINT_OF_PERSON for look in looks) or lead.kind is Kind.PERSON
     return Portrait(str(frame.path), frame.fingerprint, frame.number, detections, person)
 
 

@@ -10,7 +10,7 @@ from trapline_edge.errors import explain
 from trapline_edge.taxonomy import Name
 from trapline_edge.telemetry.messages import Alert, Heartbeat, Report, event_id
 from trapline_edge.telemetry.wire.fields import WireError
-from trapline_edge.values import Sighting
+from trapline_edge.values import Event, Sighting
 
 LookUp = Callable[[str, int], Name | None]
 """The name of a bundle's taxon, or None for an unnamed animal or a name that is not known."""
@@ -90,7 +90,7 @@ def describe_health(device: str, heartbeat: Heartbeat) -> HealthDocument:
 
 def describe_event(device: str, report: Report, look_up: LookUp) -> EventDocument:
     event = report.event
-    sightings = [_describe(each, look_up(event.bundle, each.taxon)) for each in event.sightings]
+    sightings = describe_sightings(event, look_up)
     lead = sightings[0]
     return EventDocument(
         kind=lead.kind,
@@ -108,6 +108,10 @@ def describe_event(device: str, report: Report, look_up: LookUp) -> EventDocumen
         sightings=sightings,
         format_version=1,
     )
+
+
+def describe_sightings(event: Event, look_up: LookUp) -> list[SightingDocument]:
+    return [_describe(each, look_up(event.bundle, each.taxon)) for each in event.sightings]
 
 
 def describe_alert(device: str, alert: Alert, name: Name | None) -> AlertDocument:

@@ -8,10 +8,12 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import cast
+from typing import Any, cast
 
 from paho.mqtt.client import Client, MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion, MQTTProtocolVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from trapline_edge.config import BrokerSettings
@@ -23,6 +25,8 @@ from trapline_edge.telemetry.profiles import PROFILES, Profile
 _PROTOCOLS = {"auto": [MQTTv5, MQTTv311], "5": [MQTTv5], "3.1.1": [MQTTv311]}
 _PROBE_TIMEOUT = 2.0
 _FIRST_DELAY = 1.0
+_SESSION_LIFE = 7 * 86400
+_MOST_UNACKNOWLEDGED = 10_000
 _DIAL_COSTS = {False: 2000, True: 9000}
 """Bytes to log in and subscribe, without TLS and with it."""
 
@@ -48,6 +52,9 @@ class Published:
 class Received:
     topic: str
     payload: bytes
+    retained: bool = False
+    ticket: int = 0
+    qos: int = 0
 
 
 Notice = Accepted | Published | Received
@@ -56,11 +63,18 @@ Notice = Accepted | Published | Received
 class Session:
     """One connection. It is never reused, so paho's memory holds nothing that the journal does."""
 
-    def __init__(self, protocol: MQTTProtocolVersion, client_id: str, meter: Meter) -> None:
+    def __init__(
+        self, protocol: MQTTProtocolVersion, client_id: str, meter: Meter, durable: bool
+    ) -> None:
         self._meter = meter
         self._inbox: queue.SimpleQueue[Notice | LinkDownError | None] = queue.SimpleQueue()
         self.client = client = Client(
-            CallbackAPIVersion.VERSION2, client_id, protocol=protocol, reconnect_on_failure=False
+            CallbackAPIVersion.VERSION2,
+            client_id,
+            clean_session=None if protocol == MQTTv5 else not durable,
+            protocol=protocol,
+            reconnect_on_failure=False,
+            manual_ack=durable,
         )
         client.on_socket_open = lambda _c, _u, opened: meter.attach(cast(socket.socket, opened))
         put = self._inbox.put
@@ -68,12 +82,17 @@ class Session:
         client.on_subscribe = lambda _c, _u, _m, reasons, _p: put(Accepted(_refusal(*reasons)))
         # A refusal by the broker's access rules is reported here and nowhere else.
         client.on_publish = lambda _c, _u, mid, reason, _p: put(Published(mid, _refusal(reason)))
-        client.on_message = lambda _c, _u, got: put(Received(got.topic, bytes(got.payload)))
+        client.on_message = lambda _c, _u, got: put(
+            Received(got.topic, bytes(got.payload), got.retain, got.mid, got.qos)
+        )
         client.on_disconnect = lambda *_: self.end("the connection was closed")
 
     def publish(self, topic: str, payload: bytes, retain: bool = False) -> int:
         """Returns the ticket that its acknowledgement will carry."""
         return self.client.publish(topic, payload, qos=1, retain=retain).mid
+
+    def acknowledge(self, received: Received) -> None:
+        self.client.ack(received.ticket, received.qos)
 
     def subscribe(self, *topics: str) -> None:
         self.client.subscribe([(topic, 1) for topic in topics])
@@ -112,7 +131,10 @@ class Link:
         client_id: str,
         will: tuple[str, bytes] | None = None,
         profile: Profile = PROFILES["wifi"],
+        durable: bool = False,
     ) -> None:
+        """A `durable` client's messages wait at the broker until it has acknowledged them."""
+        self._durable = durable
         self.meter, self._profile = Meter(), profile
         self._settings, self._client_id, self._will = settings, client_id, will
         self._address = parse_address(settings.url or "")
@@ -186,7 +208,7 @@ class Link:
         raise failures[-1]
 
     def _dial(self, protocol: MQTTProtocolVersion) -> Session:
-        self._session = session = Session(protocol, self._client_id, self.meter)
+        self._session = session = Session(protocol, self._client_id, self.meter, self._durable)
         client = session.client
         client.connect_timeout = self._profile.timeout
         if self._settings.username:
@@ -195,8 +217,15 @@ class Link:
             client.tls_set_context(self._tls)
         if self._will:
             client.will_set(*self._will, qos=1, retain=True)
+        options: dict[str, Any] = {}
+        if self._durable and protocol == MQTTv5:
+            options = {"clean_start": False, "properties": Properties(PacketTypes.CONNECT)}
+            options["properties"].SessionExpiryInterval = _SESSION_LIFE
+            options["properties"].ReceiveMaximum = _MOST_UNACKNOWLEDGED
         try:
-            client.connect(self._address.host, self._address.port, self._profile.keepalive)
+            client.connect(
+                self._address.host, self._address.port, self._profile.keepalive, **options
+            )
         except OSError as error:
             self.meter.charge_failure(isinstance(error, ssl.SSLError))
             raise LinkDownError(error.strerror or str(error)) from error

@@ -1,5 +1,6 @@
 """What cameras and stations say to each other. docs/wire-format.md gives the bytes."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -232,6 +233,12 @@ Message = (
 
 def event_id(device: str, epoch: int, sequence: int) -> str:
     return f"{device}-{epoch:06x}-{sequence}"
+
+
+def parse_event_id(text: str) -> tuple[str, int, int] | None:
+    """Device, epoch and sequence."""
+    found = re.fullmatch(r"(.+)-([0-9a-f]{6})-([1-9][0-9]{0,16})", text)
+    return (found[1], int(found[2], 16), int(found[3])) if found else None
 
 
 def gaps(spans: Spans, through: int) -> Spans:

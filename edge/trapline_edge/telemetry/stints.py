@@ -17,6 +17,9 @@ class Stints:
     def last(self) -> Stint | None:
         return next(iter(self._select("ORDER BY number DESC LIMIT 1")), None)
 
+    def every(self) -> list[Stint]:
+        return self._select("ORDER BY number")
+
     def begin(self, duty: Duty, start: int, time_trusted: bool) -> None:
         with self._database.transaction() as database:
             database.execute("UPDATE stints SET finished = 1 WHERE finished = 0")

@@ -41,5 +41,9 @@ def pictures(device: str) -> str:
     return f"trapline/{device}/pictures"
 
 
+def decoded(device: str) -> str:
+    return f"trapline/{device}/decoded"
+
+
 def device_of(topic: str) -> str:
     return topic.split("/")[1]

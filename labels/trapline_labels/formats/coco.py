@@ -38,6 +38,7 @@ class _Annotation(_Record):
     image_id: str
     category_id: int
     bbox: tuple[float, float, float, float] | tuple[()] | None = None
+    bbox_relative: Box | None = None
     viewpoint: str | None = None
     interest: Any = None
     attributes: dict[str, Any] = {}
@@ -89,7 +90,7 @@ def read_coco(content: object, root: Path) -> list[LabelledFrame]:
 
 def _box(annotation: _Annotation, image: _Image) -> Box | None:
     if not annotation.bbox:
-        return None
+        return annotation.bbox_relative
     if not (image.width and image.height):
         raise TraplineError(f"{image.file_name} has a box, but no width and height")
     return in_shares(*annotation.bbox, (image.width, image.height))

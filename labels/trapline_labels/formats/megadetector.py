@@ -1,11 +1,13 @@
 """MegaDetector batch JSON, from any program: as results to score, or as model-made labels."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from trapline_edge.capture.metadata import parse_time
 from trapline_edge.errors import TraplineError
 from trapline_edge.taxonomy import tidy
 from trapline_edge.values import Box, Detection, Kind
@@ -24,6 +26,7 @@ class _Detection(_Record):
     conf: float
     bbox: Box
     classifications: list[tuple[str, float]] | None = None
+    frame_number: int | None = None
 
 
 class _Image(_Record):
@@ -31,6 +34,9 @@ class _Image(_Record):
     detections: list[_Detection] | None = None
     failure: str | None = None
     event_id: str | None = None
+    datetime: str | None = None
+    time_trusted: bool = True
+    frame_rate: float | None = None
 
 
 class _File(_Record):
@@ -44,6 +50,7 @@ class _File(_Record):
 class Found:
     detection: Detection
     name: str | None
+    frame_number: int | None = None
 
 
 @dataclass(frozen=True)
@@ -52,6 +59,9 @@ class Result:
     found: tuple[Found, ...] | None
     """Surest first, or None for a file that failed."""
     event_id: str | None
+    time: datetime | None = None
+    time_trusted: bool = True
+    frame_rate: float | None = None
 
 
 @dataclass(frozen=True)
@@ -75,7 +85,8 @@ def read_results(content: object) -> Results:
         kind = kind_of(category)
         if not name and kind is Kind.ANIMAL and tidy(category) != "animal":
             name, belief = category, each.conf  # a detector whose own classes are species
-        return Found(Detection(kind, each.conf, each.bbox, 0, belief), name and tidy(name))
+        detection = Detection(kind, each.conf, each.bbox, 0, belief)
+        return Found(detection, name and tidy(name), each.frame_number)
 
     about = file.info.get("detector_metadata") or {}
     return Results(
@@ -88,6 +99,9 @@ def read_results(content: object) -> Results:
                 if image.detections is None or image.failure
                 else tuple(map(found, sorted(image.detections, key=lambda each: -each.conf))),
                 image.event_id,
+                parse_time(image.datetime),
+                image.time_trusted,
+                image.frame_rate,
             )
             for image in file.images
         ],

@@ -1,52 +1,76 @@
-"""A camera and a listener, joined by the embedded broker."""
+"""A camera and a station, joined by the embedded broker."""
 
-import queue
 import tempfile
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
-from trapline_edge.config import BrokerSettings, Settings
+from sqlalchemy import select
+
+from trapline_edge.config import load_settings
 from trapline_edge.errors import TraplineError
 from trapline_edge.job import run_folder
 from trapline_edge.reports.summary import Summary
-from trapline_edge.telemetry.documents import EventDocument
-from trapline_edge.telemetry.listener import Document, Listener
-from trapline_station.broker import embedded_broker
+from trapline_station.database.tables import cameras
+from trapline_station.ingest.cards import read_state
+from trapline_station.ingest.importing import import_card
+from trapline_station.records.privacy import Disclosure
+from trapline_station.records.views import EventView, Viewer
+from trapline_station.serving import Running, running
+from trapline_station.settings import load_station_settings
 
-_TIMEOUT = 30
+_TIMEOUT = 60
 
 
+@dataclass(frozen=True)
+class Demo:
+    summary: Summary
+    received: list[str]
+    """A line for each event that the station stored."""
+    pages: str
+
+
+@contextmanager
 def run_demo(
     folder: Path,
     bundle: Path | None,
     annotate: Path | None,
+    port: int,
     on_progress: Callable[[int, int], None],
-) -> tuple[Summary, list[str]]:
-    """The run's summary, and a line for each event that the listener received."""
-    heard: queue.SimpleQueue[Document] = queue.SimpleQueue()
-    with embedded_broker() as url, tempfile.TemporaryDirectory() as state:
-        broker = BrokerSettings(url=url, protocol="3.1.1")
-        settings = Settings(device="demo", state=Path(state), bundle=bundle, broker=broker)
-        listener = Listener(broker, heard.put)
-        with ThreadPoolExecutor(1) as pool:
-            pool.submit(listener.run)
-            try:
-                if not listener.ready.wait(_TIMEOUT):
-                    raise TraplineError("the listener could not reach the embedded broker")
-                summary = run_folder(folder, settings, annotate=annotate, on_progress=on_progress)
-                events = [heard.get(timeout=_TIMEOUT) for _ in range(summary.events)]
-            except queue.Empty as error:
-                raise TraplineError("an event did not reach the listener") from error
-            finally:
-                listener.stop()
-    return summary, [_line(event) for event in events if isinstance(event, EventDocument)]
+) -> Iterator[Demo]:
+    """Its pages are served until the block ends, and then nothing of it is kept."""
+    with tempfile.TemporaryDirectory() as scratch:
+        data, state = Path(scratch, "station"), Path(scratch, "camera")
+        ports = {"web.port": port, "broker_port": 0}
+        with running(data, load_station_settings(data, ports)) as station:
+            link = {"broker.url": station.broker, "broker.protocol": "3.1.1"}
+            settings = load_settings(
+                None, link | {"device": "demo", "state": state, "bundle": bundle}
+            )
+            summary = run_folder(folder, settings, annotate=annotate, on_progress=on_progress)
+            received = _received(station, summary.events)
+            import_card(
+                station.store, read_state(state, None)
+            )  # for the pictures, as from its card
+            yield Demo(summary, list(map(_line, received)), station.pages)
 
 
-def _line(event: EventDocument) -> str:
+def _received(station: Running, count: int) -> list[EventView]:
+    deadline = time.monotonic() + _TIMEOUT
+    while time.monotonic() < deadline:
+        with station.store.read() as connection:
+            if sum(connection.scalars(select(cameras.c.events))) >= count:
+                events = Viewer(connection, Disclosure(1)).every()
+                return sorted(events, key=lambda event: int(event.event_id.rpartition("-")[2]))
+        time.sleep(0.05)
+    raise TraplineError("an event did not reach the station")
+
+
+def _line(event: EventView) -> str:
     when = f"{event.time:%Y-%m-%d %H:%M:%S}" if event.time else "no time"
     what = ", ".join(
-        f"{each.count} {each.species or each.kind} ({each.confidence:.0%})"
-        for each in event.sightings
+        f"{each.count} {each.species or each.kind} ({each.confidence:.0%})" for each in event.model
     )
     return f"  {event.event_id:<15} {when:<19}  {what}"

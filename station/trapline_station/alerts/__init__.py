@@ -1,0 +1,1 @@
+"""Telling people, without repeats or floods."""

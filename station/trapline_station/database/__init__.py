@@ -1,0 +1,1 @@
+"""The station's database, on SQLite or PostgreSQL."""

@@ -1,0 +1,1 @@
+"""An ecologist's figures."""

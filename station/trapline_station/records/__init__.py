@@ -1,0 +1,1 @@
+"""What the station knows, and the changes that people make to it."""
