@@ -65,12 +65,12 @@ def running(folder: Path, settings: StationSettings) -> Iterator[Running]:
 
         def keep_figures_ready() -> None:
             with store.read() as connection:
-                station.ledger.refresh(connection)
+                station.ledger.snapshot(connection)
 
         chores: list[tuple[float, Callable[[], None]]] = [
             (0.3, partial(queue_alerts, store, destinations)),
             (min(10, max(1, settings.alerts.grace / 2)), look_for_silence),
-            (30, keep_figures_ready),
+            (10, keep_figures_ready),
             (60, partial(tidy_up, store)),
             *(
                 (0.3, Messenger(store, each, settings.alerts.spacing).deliver)

@@ -42,6 +42,7 @@ def test_a_deployment_runs_through_its_last_day():
     "text",
     [
         CLEAN.replace(",", ";").replace(".", ","),
+        CLEAN.replace("36.9", "3.69E+01"),
         "Sites 2026\n\n" + CLEAN.replace(",", "\t").replace("\n", "\r\n\r\n"),
         CLEAN.replace("2026-05-01,2026-05-20", "01/05/2026,20/05/2026").replace(
             "2026-05-02", "2/5/26"

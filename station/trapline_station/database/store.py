@@ -122,8 +122,12 @@ def _tune_sqlite(connection: Any, _: object) -> None:
     connection.isolation_level = None  # so that transactions begin when we say
     for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON"):
         connection.execute(f"PRAGMA {pragma}")
-    connection.execute("PRAGMA cache_size = -32000")
-    connection.execute("PRAGMA wal_autocheckpoint = 10000")
+    for pragma in (
+        "cache_size = -32000",
+        "wal_autocheckpoint = 10000",
+        "journal_size_limit = 64000000",
+    ):
+        connection.execute(f"PRAGMA {pragma}")
 
 
 def _begin_sqlite(connection: Connection) -> None:

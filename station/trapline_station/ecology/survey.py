@@ -79,6 +79,8 @@ class Survey:
     trap_nights: float | None
     sites_without_effort: int
     independent_events: int
+    """Of animals."""
+    rated_events: int
     per_100_trap_nights: float | None
     diversity: Diversity
     by_hour: list[int]
@@ -166,6 +168,7 @@ def survey(snapshot: Snapshot, taxa: Mapping[str, Name], scope: Scope) -> Survey
         trap_nights=total_nights,
         sites_without_effort=sum(each.trap_nights is None for each in sites),
         independent_events=sum(animals),
+        rated_events=sum(rated_animals),
         per_100_trap_nights=_rate(sum(rated_animals), total_nights),
         diversity=diversity(events[:, named_fully].sum(axis=0).tolist()),
         by_hour=hours[is_animal].sum(axis=0).tolist(),

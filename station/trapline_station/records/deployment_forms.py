@@ -16,7 +16,7 @@ _LATITUDE, _LONGITUDE = ("latitude", "lat"), ("longitude", "lon", "long", "lng")
 _ZONE = ("zone", "timezone", "time zone", "tz")
 _START = ("start", "deploymentstart", "start date", "setup date", "from")
 _END = ("end", "deploymentend", "end date", "retrieval date", "to")
-_NUMBER = r"\d+(?:\.\d+)?"
+_NUMBER = r"\d+(?:\.\d+)?(?:E[+-]\d\d?)?"
 _DEGREES = re.compile(
     rf"([+-]?)({_NUMBER})(?:°\s*(?:({_NUMBER})['′’]\s*(?:({_NUMBER})[\"″”])?)?)?\s*([NSEW]?)"
 )
