@@ -2,19 +2,25 @@ PYTHON ?= python3
 VENV ?= .venv
 DATA ?= ../shared/data
 BIN := $(VENV)/bin
+# More workers than cores, since many tests wait on a broker or a clock.
+SIDE_BY_SIDE := --numprocesses 4 --dist loadfile
 
-.PHONY: demo test endurance lint starter bench accuracy
+.PHONY: demo test endurance fleet-drill lint starter bench accuracy
 
 demo: $(VENV)/.demo
 	$(BIN)/trapline demo
 
 test: $(VENV)/.dev
 	scripts/install-programs
-	TRAPLINE_DATA=$(abspath $(DATA)) $(BIN)/pytest -q --numprocesses 3
+	TRAPLINE_DATA=$(abspath $(DATA)) OMP_NUM_THREADS=1 $(BIN)/pytest -q $(SIDE_BY_SIDE)
 
 endurance: $(VENV)/.dev
 	scripts/install-programs
 	$(BIN)/pytest -q -m endurance -rP
+
+fleet-drill: $(VENV)/.dev
+	scripts/install-programs
+	$(BIN)/pytest -s -q tests/deploy/test_drill.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

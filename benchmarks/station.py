@@ -1,4 +1,4 @@
-"""Times the station: 1,000 simulated cameras on Mosquitto, and then its pages at a million events."""
+"""Times the station: 1,000 simulated cameras on Mosquitto, then its pages at a million events."""
 
 import argparse
 import random
@@ -176,9 +176,8 @@ def main() -> None:
         print(f"One event a message, at last: {flood(fleet, singles, 1, stored):,.0f} a second")
         began = time.perf_counter()
         base.get("ecology")
-        print(
-            f"{stored():,} events. The first figures after the flood took {time.perf_counter() - began:.1f} s."
-        )
+        waited = time.perf_counter() - began
+        print(f"{stored():,} events. The first figures after the flood took {waited:.1f} s.")
         print("median  worst ms")
         for page, took in timings(base):
             print(f"{statistics.median(took):6.0f} {max(took):6.0f}  {page}")

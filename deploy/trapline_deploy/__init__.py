@@ -1,1 +1,1 @@
-"""Reserved for fleet deployment, which is not built yet."""
+"""A fleet: its inventory, keys, server, releases and rollouts."""

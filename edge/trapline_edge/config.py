@@ -95,6 +95,18 @@ class BrokerSettings(Strict):
     username: str | None = None
     password_file: FilePath | None = None
     ca_file: FilePath | None = None
+    certificate_file: FilePath | None = None
+    key_file: FilePath | None = None
+    ignore_clock: bool = False
+    unencrypted: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> "BrokerSettings":
+        if bool(self.certificate_file) != bool(self.key_file):
+            raise ValueError("certificate_file and key_file go together")
+        if self.ignore_clock and not self.ca_file:
+            raise ValueError("ignore_clock needs a ca_file of your own")
+        return self
 
 
 class LinkSettings(Strict):

@@ -55,6 +55,7 @@ def station() -> None:
 @station.command()
 @where
 @options.broker
+@options.unencrypted
 @click.option(
     "--host", metavar="ADDRESS", help="Beyond loopback it needs logins. [default: 127.0.0.1]"
 )
@@ -64,6 +65,7 @@ def serve(
     data: Path,
     database: str | None,
     broker: str | None,
+    unencrypted: bool | None,
     host: str | None,
     port: int | None,
     workers: int | None,
@@ -73,6 +75,7 @@ def serve(
     from trapline_station.settings import load_station_settings, write_template
 
     overrides = {"database": database, "broker.url": broker, "workers": workers}
+    overrides |= {"broker.unencrypted": unencrypted}
     settings = load_station_settings(data, overrides | {"web.host": host, "web.port": port})
     stop = stop_on_signal()
     with running(data, settings) as started:

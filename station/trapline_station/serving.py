@@ -19,6 +19,7 @@ import uvicorn
 from trapline_edge.cli import log_to_stderr
 from trapline_edge.device.watchdog import Watchdog
 from trapline_edge.errors import TraplineError
+from trapline_edge.telemetry.address import is_loopback
 from trapline_edge.toml_files import overridden
 from trapline_station.alerts.destinations import destinations_of
 from trapline_station.alerts.dispatch import Messenger, queue_alerts
@@ -28,7 +29,7 @@ from trapline_station.housekeeping import tidy_up
 from trapline_station.ingest.worker import Worker
 from trapline_station.records.accounts import list_users
 from trapline_station.settings import StationSettings
-from trapline_station.web.access import Station, is_loopback
+from trapline_station.web.access import Station
 from trapline_station.web.app import create_app
 
 _log = logging.getLogger(__name__)

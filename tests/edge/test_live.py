@@ -2,7 +2,6 @@
 
 import itertools
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -16,6 +15,7 @@ import cv2
 import numpy as np
 import pytest
 
+from support.brokers import free_port
 from trapline_edge.capture.headers import read_frame
 from trapline_edge.capture.live import recorder, streams
 from trapline_edge.capture.live.recorder import LiveSource
@@ -42,8 +42,7 @@ def scene(animal=None, light=1.0, seed=0):
 
 class RtspServer:
     def __init__(self):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
 
     def start(self):
         script = Path(__file__).parents[1] / "support/rtsp_server.py"

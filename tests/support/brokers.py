@@ -23,28 +23,41 @@ def eventually(condition, timeout=30):
     return value
 
 
+def mosquitto_program():
+    program = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
+    assert program, "Mosquitto is not installed: `make test` installs it"
+    return program
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def accepts(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def reports_in(message):
     return message.reports if isinstance(message, Backlog) else [message]
 
 
 class Mosquitto:
     def __init__(self, folder):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.url = f"mqtt://127.0.0.1:{self.port}"
         self.folder = folder
         self._process = None
         self._clients = []
 
     def start(self, *settings):
-        program = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
-        assert program, "Mosquitto is not installed: `make test` installs it"
         config = self.folder / "mosquitto.conf"
         lines = [f"listener {self.port} 127.0.0.1", "user root", "set_tcp_nodelay true"]
         config.write_text("\n".join([*lines, *(settings or ["allow_anonymous true"]), ""]))
         with (self.folder / "mosquitto.log").open("a") as log:
-            self._process = subprocess.Popen([program, "-c", config], stderr=log)
-        eventually(self._accepts)
+            self._process = subprocess.Popen([mosquitto_program(), "-c", config], stderr=log)
+        eventually(lambda: accepts(self.port))
         return self
 
     def log(self):
@@ -60,10 +73,6 @@ class Mosquitto:
         if self._process:
             self._process.kill()
             self._process.wait()
-
-    def _accepts(self):
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", self.port)) == 0
 
 
 class Spy:

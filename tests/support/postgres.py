@@ -4,11 +4,12 @@ import glob
 import itertools
 import os
 import shutil
-import socket
 import subprocess
 import tempfile
 
 import psycopg
+
+from support.brokers import free_port
 
 
 class Postgres:
@@ -20,8 +21,7 @@ class Postgres:
         self._user = "nobody" if os.geteuid() == 0 else None  # it will not run as root
         if self._user:
             shutil.chown(self._folder, self._user)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self._port = probe.getsockname()[1]
+        self._port = free_port()
         self._durable, self._numbers = durable, itertools.count()
         self._run("initdb", "-o", "--auth=trust --username=test --no-sync -E UTF8 --locale=C")
         self.start()

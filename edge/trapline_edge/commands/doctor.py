@@ -16,24 +16,29 @@ _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 @options.config
 @options.bundle
 @options.broker
+@options.unencrypted
 @options.state
+@click.option("--models", is_flag=True, help="Check only the bundle and the runtime.")
 @options.as_json
 def doctor(
     source: Path | None,
     config: Path | None,
     bundle: Path | None,
     broker: str | None,
+    unencrypted: bool | None,
     state: Path | None,
+    models: bool,
     as_json: bool,
 ) -> None:
     """Check this machine, and build its TensorRT engines."""
     from trapline_edge.config import load_settings
-    from trapline_edge.device.doctor import examine
+    from trapline_edge.device.doctor import examine, examine_models
     from trapline_edge.reports.wording import printable
 
-    settings = load_settings(config, {"bundle": bundle, "broker.url": broker, "state": state})
+    link = {"broker.url": broker, "broker.unencrypted": unencrypted}
+    settings = load_settings(config, link | {"bundle": bundle, "state": state})
     checks = []
-    for check in examine(settings, source):
+    for check in examine_models(settings) if models else examine(settings, source):
         checks.append(check)
         if not as_json:
             status = click.style(f"{check.status:<8}", fg=_COLOURS[check.status])

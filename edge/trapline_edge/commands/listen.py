@@ -12,6 +12,7 @@ from trapline_edge.errors import TraplineError
 
 @click.command()
 @options.broker
+@options.unencrypted
 @options.config
 @click.option("--device", metavar="NAME", help="Only this camera. [default: all]")
 @click.option("--alerts", is_flag=True, help="Print alerts too.")
@@ -19,6 +20,7 @@ from trapline_edge.errors import TraplineError
 @click.option("--count", "limit", type=click.IntRange(min=1), metavar="N", help="Stop after N.")
 def listen(
     broker: str | None,
+    unencrypted: bool | None,
     config: Path | None,
     device: str | None,
     alerts: bool,
@@ -29,7 +31,8 @@ def listen(
     from trapline_edge.config import load_settings
     from trapline_edge.telemetry.listener import Document, Listener
 
-    settings = load_settings(config, {"broker.url": broker, "device": device})
+    link = {"broker.url": broker, "broker.unencrypted": unencrypted}
+    settings = load_settings(config, link | {"device": device})
     if not settings.broker.url:
         raise TraplineError("name the broker, as --broker mqtt://HOST:PORT")
     printed = count(1)

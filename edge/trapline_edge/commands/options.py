@@ -10,6 +10,9 @@ PATH = click.Path(path_type=Path, readable=False)
 config = click.option("--config", type=PATH, metavar="FILE", help="Settings in TOML.")
 bundle = click.option("--bundle", type=PATH, metavar="DIR", help="Models. [default: the starter]")
 broker = click.option("--broker", metavar="URL", help="mqtt://HOST:PORT, or mqtts:// for TLS.")
+unencrypted = click.option(
+    "--unencrypted", is_flag=True, default=None, help="Allow mqtt:// beyond this computer."
+)
 state = click.option(
     "--state",
     type=PATH,

@@ -18,6 +18,7 @@ from trapline_edge.errors import TraplineError
 @options.bundle
 @options.config
 @options.broker
+@options.unencrypted
 @click.option("--device", metavar="NAME", help="The name in topics. [default: the host's]")
 @click.option(
     "--min-confidence",
@@ -34,6 +35,7 @@ def run(
     bundle: Path | None,
     config: Path | None,
     broker: str | None,
+    unencrypted: bool | None,
     device: str | None,
     min_confidence: float | None,
     annotate: Path | None,
@@ -51,6 +53,7 @@ def run(
         "bundle": bundle,
         "device": device,
         "broker.url": broker,
+        "broker.unencrypted": unencrypted,
         "detection.min_confidence": min_confidence,
     }
     settings = load_settings(config, overrides)

@@ -42,10 +42,15 @@ def examine(settings: Settings, source: Path | None, root: Path = ROOT) -> Itera
     yield Check("board", "ok", model if board.is_jetson else f"{model}, not a Jetson")
     yield _jetpack(board)
     yield from _bundle_and_runtime(settings, board)
-    yield _camera(source, root)
+    location = settings.source.location
+    yield _camera(source or (Path(location) if location and not settings.is_live else None), root)
     yield _disk(settings.state_folder() or Path.home())
     yield _clock(datetime.now(timezone.utc))
     yield _broker(settings)
+
+
+def examine_models(settings: Settings) -> Iterator[Check]:
+    return _bundle_and_runtime(settings, read_board())
 
 
 def _jetpack(board: Board) -> Check:
@@ -137,7 +142,9 @@ def _clock(now: datetime) -> Check:
     finding = f"{now:%Y-%m-%d %H:%M} UTC"
     remedy = "Run `sudo timedatectl set-ntp true` while online, and fit the clock's backup cell."
     if now < _WRITTEN:
-        return Check("clock", "failed", f"{finding} is in the past, which breaks TLS", remedy)
+        return Check(
+            "clock", "failed", f"{finding} is in the past, so times will be untrusted", remedy
+        )
     if shutil.which("timedatectl"):
         query = ["timedatectl", "show", "--property=NTPSynchronized", "--value"]
         if subprocess.run(query, capture_output=True, text=True).stdout.strip() == "no":

@@ -72,7 +72,7 @@ class Shift:
             self._tend()
             if self._settings.broker.url:
                 health = partial(self._vitals.health, self._journal)
-                self._uplink = Uplink(self._journal, self._settings, health)
+                self._uplink = Uplink(self._journal, self._settings, health, self._post.updates)
                 stack.callback(self._uplink.close)
             self._post.watchdog.ready()
             if loop:
@@ -208,6 +208,8 @@ class Shift:
             vitals.flag(Fault.CAMERA_DOWN, not self._is_covered() if self._solar else source.faults)
         if source and (getattr(source, "streaming", True) or source.faults):
             self._timesheet.record(Duty.BLIND if vitals.faults & _BLIND else Duty.ARMED)
+        if self._post.updates:
+            self._post.updates.judge_trial()
         if self._reported != vitals.faults:
             self._reported = vitals.faults
             _log.warning("Faults now: %s.", ", ".join(vitals.faults.words) or "none")

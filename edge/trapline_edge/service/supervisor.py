@@ -16,11 +16,17 @@ from trapline_edge.device.health import Vitals
 from trapline_edge.device.host import host_name
 from trapline_edge.device.logs import bounded_log
 from trapline_edge.device.power import PowerError, set_power_mode, sleep_board
+from trapline_edge.device.updates.launcher import HOME_VARIABLE
 from trapline_edge.reports.outputs import Outputs
 from trapline_edge.reports.summary import Summary
 from trapline_edge.service.post import Post
 from trapline_edge.service.shift import Shift
-from trapline_edge.telemetry.database import MEGABYTE, DamagedJournalError, DiskError
+from trapline_edge.telemetry.database import (
+    MEGABYTE,
+    DamagedJournalError,
+    DiskError,
+    NewerJournalError,
+)
 from trapline_edge.telemetry.journal import Entry, Journal, Priority
 from trapline_edge.telemetry.salvage import salvage
 from trapline_edge.values import Fault
@@ -30,6 +36,7 @@ _log = logging.getLogger(__name__)
 _SHORTEST_SLEEP = 60.0
 """A board takes too long to wake for any less."""
 _FIRST_RETRY, _LONGEST_RETRY = 2.0, 1800.0
+_TRIAL_REST = 5.0
 _MOST_CARRIED = 10_000
 
 
@@ -63,7 +70,11 @@ class _Supervisor:
         self._post = Post(settings, folder, bundle, outputs, vitals, clock, stop, self._give_up)
         self._settings, self._folder, self._vitals = settings, folder, vitals
         self._device = settings.device or host_name()
-        self._damaged = False
+        if home := os.environ.get(HOME_VARIABLE):
+            from trapline_edge.device.updates.agent import Agent
+
+            self._post.updates = Agent(Path(home), self._device, vitals, stop.set)
+        self._damaged = self._called_again = False
         self._retry, self._last_trouble = _FIRST_RETRY, -float("inf")
         self._carried: list[Entry] = []
         """Events that were made while the disk took nothing, and that no broker has had."""
@@ -75,8 +86,9 @@ class _Supervisor:
             except PowerError as error:
                 self._note_power_fault(error)
         while not self._post.stop.is_set():
-            self._sleep(self._take_turn())
-        self._post.watchdog.stopping()
+            self._sleep(self._finish_update(self._take_turn()))
+        if not self._post.updates:  # the launcher may start the next release in the same unit
+            self._post.watchdog.stopping()
 
     def _take_turn(self) -> float:
         """Returns the seconds to sleep."""
@@ -93,7 +105,10 @@ class _Supervisor:
                     journal.commit(self._carried[0])
                     del self._carried[0]
                 return Shift(self._post, journal).work()
-        except DamagedJournalError as error:
+        except (DamagedJournalError, NewerJournalError) as error:
+            # Under a launcher, a newer journal was left by a release that has been rolled back.
+            if isinstance(error, NewerJournalError) and not self._post.updates:
+                raise
             _log.warning("Mending the journal, because %s.", error)
             self._damaged = True
             self._vitals.flag(Fault.JOURNAL_DAMAGED, True)
@@ -106,6 +121,18 @@ class _Supervisor:
             # A disk that takes other files but never this one has a bad spot under it.
             self._damaged |= delay >= 8 * _FIRST_RETRY and self._disk_has_room()
             return self._stand_in(delay)
+
+    def _finish_update(self, rest: float) -> float:
+        """Neither building engines nor a trial can be slept through."""
+        if not (updates := self._post.updates):
+            return rest
+        while updates.is_preparing and not self._post.stop.wait(0.2):
+            self._post.watchdog.feed()
+        on_trial = updates.on_trial
+        updates.judge_trial()
+        unheard = updates.wants_call and not self._called_again
+        self._called_again = unheard
+        return min(rest, _TRIAL_REST) if on_trial or unheard else rest
 
     def _stand_in(self, at_least: float) -> float:
         """On a journal in memory, under an epoch of its own."""

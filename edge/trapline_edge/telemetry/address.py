@@ -1,5 +1,6 @@
 """Broker URLs."""
 
+import ipaddress
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -10,6 +11,13 @@ class Address(NamedTuple):
     host: str
     port: int
     tls: bool
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
 
 
 def parse_address(url: str) -> Address:

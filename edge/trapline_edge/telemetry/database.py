@@ -28,6 +28,10 @@ class DamagedJournalError(TraplineError):
     pass
 
 
+class NewerJournalError(TraplineError):
+    pass
+
+
 class DiskError(TraplineError):
     """The journal's disk is full, failing or read-only."""
 
@@ -115,7 +119,7 @@ class Database:
         self._opened.append(database)
         (version,) = database.execute("PRAGMA user_version").fetchone()
         if version > FORMAT_VERSION:
-            raise TraplineError(
+            raise NewerJournalError(
                 f"the journal in {self.folder} has format {version}, and this Trapline reads "
                 f"{FORMAT_VERSION}: upgrade Trapline"
             )

@@ -17,8 +17,8 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from trapline_edge.config import BrokerSettings
-from trapline_edge.errors import TraplineError
 from trapline_edge.telemetry.address import parse_address
+from trapline_edge.telemetry.credentials import read_credentials
 from trapline_edge.telemetry.meter import Meter
 from trapline_edge.telemetry.profiles import PROFILES, Profile
 
@@ -140,7 +140,7 @@ class Link:
         self._address = parse_address(settings.url or "")
         self.dial_cost = _DIAL_COSTS[self._address.tls]
         self._protocols = _PROTOCOLS[settings.protocol]
-        self._password, self._tls = _read_secrets(settings, self._address.tls)
+        self._password, self._tls = read_credentials(settings, self._address)
         self._session: Session | None = None
         self._hurry = threading.Event()
         self._stopped = False
@@ -235,19 +235,3 @@ class Link:
 
 def _refusal(*reasons: ReasonCode) -> str | None:
     return next((str(reason).lower() for reason in reasons if reason.is_failure), None)
-
-
-def _read_secrets(settings: BrokerSettings, tls: bool) -> tuple[str | None, ssl.SSLContext | None]:
-    """At start-up, where a wrong path is an error and not an outage."""
-    if settings.ca_file and not tls:
-        raise TraplineError("broker.ca_file is set, so broker.url must begin with mqtts://")
-    if settings.password_file and not settings.username:
-        raise TraplineError("broker.password_file is set, so broker.username is needed too")
-    file = settings.password_file
-    try:
-        password = file.read_text("utf-8-sig").rstrip("\r\n") if file else None
-        file = settings.ca_file
-        return password, ssl.create_default_context(cafile=file) if tls else None
-    except (OSError, UnicodeDecodeError) as error:
-        cause = getattr(error, "strerror", "it is not UTF-8 text")
-        raise TraplineError(f"cannot read {file}: {cause}") from error

@@ -86,7 +86,7 @@ def _copy(old: sqlite3.Connection, new: sqlite3.Connection, folder: Path) -> Non
             for row in _rows(old, table):
                 with suppress(*_UNREADABLE, AttributeError):
                     check(row)
-                    values = (*row, *[None] * (width - len(row)))
+                    values = (*row, *[None] * width)[:width]
                     new.execute(f"INSERT INTO {table} VALUES ({','.join('?' * width)})", values)
         counted = False
         for row in _rows(old, "sqlite_sequence"):

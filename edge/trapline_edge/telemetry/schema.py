@@ -1,4 +1,7 @@
-"""The journal's tables. Each script raises the format by one version; none is ever edited."""
+"""The journal's tables. Each script raises the format by one version; none is ever edited.
+
+A script only adds tables, or columns at the end, so that an older release can salvage the rest.
+"""
 
 MIGRATIONS = (
     """

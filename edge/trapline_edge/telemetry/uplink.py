@@ -4,8 +4,9 @@ import logging
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Protocol
 
 from trapline_edge.config import Settings
 from trapline_edge.telemetry import topics, wire
@@ -24,7 +25,7 @@ from trapline_edge.values import Fault
 _log = logging.getLogger(__name__)
 
 _ALERT_LIFE = 600.0
-_LOOK_AGAIN = 30.0
+_LOOK_AGAIN, _ERRAND_POLL = 30.0, 1.0
 _FOLLOW_UP = 5.0
 """Seconds from events to the heartbeat that lets a station miss them, where bytes are free."""
 _FIRST_WORDS, _GOODBYE = 1000, 800
@@ -33,12 +34,31 @@ _SPENT = "the day's budget is spent"
 _LAST_CONTACT, _SPENT_SAID = "last_contact", "budget_spent_said"
 
 
+class Errand(Protocol):
+    """Another use of the link, which comes after all that the camera has to say."""
+
+    @property
+    def topics(self) -> Sequence[str]: ...
+    @property
+    def wants_call(self) -> bool: ...
+    @property
+    def is_expecting(self) -> bool: ...
+    def on_connect(self) -> None: ...
+    def receive(self, received: Received) -> None: ...
+    def next_parcel(self, room: float | None, largest: int) -> Parcel | None: ...
+
+
 class Uplink:
     """Works on a thread of its own, so that a slow or absent broker never holds up the camera."""
 
     def __init__(
-        self, journal: Journal, settings: Settings, health: Callable[[], Health] = Health
+        self,
+        journal: Journal,
+        settings: Settings,
+        health: Callable[[], Health] = Health,
+        errand: Errand | None = None,
     ) -> None:
+        self._errand = errand
         self.traffic = Traffic()
         self.error: Exception | None = None
         """What ended the thread, for the camera's own thread to raise."""
@@ -129,10 +149,10 @@ class Uplink:
         if not affords(Priority.EVENT):
             self.traffic.trouble = _SPENT
             return affords(Priority.HEALTH) and not self._has_said_spent()
-        last_call = self._finishing and self._away is None
         since = time.time() - self._journal.database.note(_LAST_CONTACT)
+        errand = bool(self._errand and self._errand.wants_call)
         due = not 0 <= since < self._profile.contact_every
-        return self._profile.stays_connected or due or last_call
+        return self._profile.stays_connected or due or self._is_stopping() or errand
 
     def _note_outage(self, cause: str) -> bool:
         if cause != self.traffic.trouble and not self._finishing:
@@ -153,7 +173,10 @@ class Uplink:
         if self._profile.stays_connected:
             self._outbox.named.clear()
         self._journal.begin_sending()
-        session.subscribe(topics.receipt(self._device), topics.request(self._device))
+        others = self._errand.topics if self._errand else ()
+        if self._errand:
+            self._errand.on_connect()
+        session.subscribe(topics.receipt(self._device), topics.request(self._device), *others)
         courier.deliver(Parcel(topics.status(self._device), b"online", retain=True))
         self.traffic.trouble = None
         self._exchange(courier)
@@ -174,11 +197,11 @@ class Uplink:
                 self._heartbeat_at = 0
             if (quiet := self._heartbeat_at - time.monotonic()) <= 0:
                 self._send_heartbeat(courier)
-            elif self._send_picture(courier):
+            elif self._send_picture(courier) or self._run_errand(courier):
                 continue
             elif self._profile.stays_connected and not any(reasons):
-                courier.listen(min(quiet, _LOOK_AGAIN))
-            elif self._journal.awaits_receipt and (left := self._time_left(1)) > 0:
+                courier.listen(min(quiet, _ERRAND_POLL if self._errand else _LOOK_AGAIN))
+            elif self._expects_answer() and (left := self._time_left(1)) > 0:
                 courier.listen(left)
             else:
                 self._said_goodbye = reasons[0]
@@ -223,7 +246,7 @@ class Uplink:
             health = replace(health, faults=health.faults | Fault.BUDGET_SPENT)
             wait += self._allowance.seconds_to_renewal()
             self._journal.database.set_note(_SPENT_SAID, int(time.time() // 86400))
-        promises = self._settings.is_service and not (self._finishing and self._away is None)
+        promises = self._settings.is_service and not self._is_stopping()
         heartbeat = replace(
             self._journal.next_heartbeat(),
             health=health,
@@ -257,10 +280,28 @@ class Uplink:
         self._account()
         return True
 
+    def _run_errand(self, courier: Courier) -> bool:
+        if not self._errand or self._room(Priority.HEALTH) < _FIRST_WORDS:
+            return False
+        room = None if self._is_stopping() else self._room(Priority.PICTURE)
+        if parcel := self._errand.next_parcel(room, self._profile.largest_payload):
+            courier.deliver(parcel)
+        return bool(parcel)
+
+    def _expects_answer(self) -> bool:
+        fetching = self._errand and self._errand.is_expecting and not self._is_stopping()
+        return self._journal.awaits_receipt or bool(fetching)
+
+    def _is_stopping(self) -> bool:
+        return self._finishing and self._away is None
+
     def _receive(self, courier: Courier, received: Received) -> None:
         if not received.payload:  # someone cleared what was retained
-            return
+            return None
         try:
+            if self._errand and received.topic in self._errand.topics:
+                self._note_progress()
+                return self._errand.receive(received)
             match wire.decode(received.payload):
                 case Receipt() as receipt:
                     self._reconcile(courier, receipt)

@@ -1,6 +1,5 @@
 """Who may ask for what."""
 
-import ipaddress
 import threading
 import time
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from sqlalchemy import Connection, select
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from trapline_edge.telemetry.address import is_loopback
 from trapline_station.database.store import Store
 from trapline_station.database.tables import users
 from trapline_station.ecology.ledger import Ledger
@@ -35,13 +35,6 @@ _HEADERS = {
     "referrer-policy": "same-origin",
     "cross-origin-resource-policy": "same-origin",
 }
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
 
 
 class Lockout:

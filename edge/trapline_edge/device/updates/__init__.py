@@ -1,0 +1,1 @@
+"""Signed releases: fetching one, trying it, and going back if it fails."""
