@@ -70,7 +70,7 @@ def test_a_terminal_gets_a_progress_bar(small_card, toy_bundle):
     [
         (["--bundle", "nowhere"], "bundle nowhere: there is no such folder"),
         (["--bundle", "card"], "manifest.json: No such file"),
-        (["--config", "nowhere.toml"], "cannot read the config nowhere.toml"),
+        (["--config", "nowhere.toml"], "cannot read nowhere.toml: No such file"),
         (["--broker", "localhost"], "mqtt://HOST:PORT"),
         (["--broker", "mqtt://localhost:99999"], "mqtt://HOST:PORT"),
         (["--device", "north/1"], "'north/1' must be"),
@@ -119,9 +119,9 @@ def test_options_outrank_a_config_saved_by_notepad(tmp_path):
 
 
 def test_a_missing_extra_is_named_in_one_line(tmp_path):
-    (tmp_path / "amqtt.py").write_text("raise ModuleNotFoundError(name='amqtt')")
+    (tmp_path / "sqlalchemy.py").write_text("raise ModuleNotFoundError(name='sqlalchemy')")
     complaint = refusal("demo", env=os.environ | {"PYTHONPATH": str(tmp_path)})
-    assert 'needs amqtt: in Trapline\'s folder, run pip install ".[demo]"' in complaint
+    assert 'needs sqlalchemy: in Trapline\'s folder, run pip install ".[station]"' in complaint
 
 
 def test_help_imports_no_heavy_library():

@@ -26,7 +26,9 @@ def test_the_template_explains_every_setting_and_shows_true_defaults(tmp_path):
             table = line.strip("[]") + "."
         elif key := re.match(r"#(\w+) = ", line):
             explained.append(table + key[1])
-            (file := tmp_path / "one.toml").write_text(f"{table}{line[1:]}\n")
+            partner = {"certificate_file": "key_file", "key_file": "certificate_file"}.get(key[1])
+            text = f"{table}{line[1:]}\n" + (f"{table}{partner} = 'a'\n" if partner else "")
+            (file := tmp_path / "one.toml").write_text(text)
             if "example" not in comment:
                 assert load_settings(file, {}).model_dump() == Settings().model_dump(), line
             load_settings(file, {})

@@ -35,7 +35,8 @@ def is_video(name: str) -> bool:
 def quieten() -> None:
     """FFmpeg would write a line for each damaged block, and OpenCV would print a URL's login."""
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    getattr(cv2, "utils").logging.setLogLevel(0)  # noqa: B009 (OpenCV's stubs lack it)
+    utilities = getattr(cv2, "utils")  # noqa: B009 (OpenCV's stubs lack it)
+    getattr(utilities, "logging", cv2).setLogLevel(0)  # JetPack 6's OpenCV has it at the top
 
 
 def measure(path: Path) -> tuple[Size, float]:

@@ -1,10 +1,13 @@
 """Words and numbers as people read them."""
 
-from trapline_edge.taxonomy import Name
-from trapline_edge.values import Kind
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # commands use this module, and their help must not wait for NumPy
+    from trapline_edge.taxonomy import Name
+    from trapline_edge.values import Kind
 
 
-def subject(kind: Kind, name: Name | None) -> str:
+def subject(kind: "Kind", name: "Name | None") -> str:
     return name.name if name else kind.word
 
 
