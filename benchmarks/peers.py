@@ -3,6 +3,7 @@
 python benchmarks/peers.py validate RESULTS.json
 """
 
+import json
 import os
 import subprocess
 import sys
@@ -46,6 +47,23 @@ found = validate_batch_results(sys.argv[1])["validation_results"]
 print("errors:", found["errors"], "warnings:", found["warnings"])
 sys.exit(bool(found["errors"] or found["warnings"]))
 """
+_BYTE_TRACK = """
+import sys, numpy as np, supervision as sv
+rows, tracker = np.loadtxt(sys.argv[1], delimiter=","), sv.ByteTrack()
+with open(sys.argv[2], "w") as file:
+    for frame in range(int(rows[:, 0].min()), int(rows[:, 0].max()) + 1):
+        boxes = rows[rows[:, 0] == frame, 2:6]
+        scored = np.c_[boxes[:, :2], boxes[:, :2] + boxes[:, 2:], np.full(len(boxes), 0.9)]
+        for track in tracker.update_with_tensors(scored):
+            print(frame, track.external_track_id, *track.tlwh, 1, sep=",", file=file)
+"""
+_MOT_METRICS = """
+import sys, motmetrics as mm
+estimate, truth = map(mm.io.loadtxt, sys.argv[1:])
+events = mm.utils.compare_to_groundtruth(truth, estimate, "iou", distth=0.5)
+print(mm.metrics.create().compute(events, metrics=["mota", "idf1"]).iloc[0].to_json())
+"""
+_TRACKING = ("motmetrics==1.4.0", "supervision==0.25.1", "numpy<2")
 # What the validator imports, without the several gigabytes that the detector needs.
 _VALIDATOR_NEEDS = "numpy opencv-python-headless pillow tqdm jsonpickle requests pytest"
 
@@ -78,6 +96,17 @@ def speed_baseline(card: Path) -> list[str | Path]:
         (model / f"{_BASELINE}.onnx").rename(model / "model.onnx")
     python = environment("sparrow", ["sparrow-engine"]) / "python"
     return [python, "-c", _DETECT, models, card]
+
+
+def byte_track(detections: Path, output: Path) -> None:
+    """As supervision has it, with its defaults and its own filtered boxes."""
+    python = environment("tracking", _TRACKING) / "python"
+    subprocess.run([python, "-c", _BYTE_TRACK, detections, output], check=True)
+
+
+def mot_metrics(estimate: Path, truth: Path) -> dict[str, float]:
+    python = environment("tracking", _TRACKING) / "python"
+    return dict(json.loads(subprocess.check_output([python, "-c", _MOT_METRICS, estimate, truth])))
 
 
 def validate(results: Path) -> int:

@@ -78,6 +78,7 @@ class DetectionSettings(Strict):
     scene: bool = True
     species: Annotated[tuple[str, ...], Field(min_length=1)] | None = None
     burst_gap: _Seconds = 60.0
+    tile: Annotated[int, Field(ge=128, le=8192, strict=True)] | None = None
     workers: Annotated[int, Field(ge=1, le=256, strict=True, default_factory=_default_workers)]
 
 
@@ -155,6 +156,7 @@ class StorageSettings(Strict):
 class PictureSettings(Strict):
     on_request: bool = True
     people: bool = False
+    census: Literal["off", "crops", "embeddings"] = "off"
 
 
 class Settings(Strict):

@@ -8,7 +8,7 @@ from typing import Literal, cast
 import cv2
 import numpy as np
 
-from trapline_edge.values import Box, Floats, Pixels
+from trapline_edge.values import Box, Floats, Pixels, Turn
 
 Size = tuple[int, int]
 """Width, height."""
@@ -70,6 +70,52 @@ def crop(pixels: Pixels, box: Box, margin: float, size: Size) -> Pixels:
     width, height = size_of(pixels)
     columns = _span(box.x, box.width, margin, width)
     return resize(pixels[_span(box.y, box.height, margin, height), columns], size)
+
+
+def window(box: Box, margin: float) -> Box:
+    """What `crop` shows."""
+    reach = margin * np.array([-box.width, -box.height, box.width, box.height], np.float32)
+    return to_box(np.clip(to_corners([box])[0] + reach, 0, 1))
+
+
+def marked(pixels: Pixels, box: Box, size: Size) -> Pixels:
+    """The whole frame at `size`, dimmed outside the box."""
+    small = resize(pixels, size)
+    inside = _span(box.y, box.height, 0, size[1]), _span(box.x, box.width, 0, size[0])
+    dimmed = small // np.uint8(4)
+    dimmed[inside] = small[inside]
+    return dimmed
+
+
+def turn_of(measures: Sequence[float], frame: Size) -> Turn:
+    """From centre x and y, width and height in pixels, and degrees clockwise."""
+    x, y, width, height, degrees = measures
+    sine, cosine = math.sin(math.radians(degrees)), math.cos(math.radians(degrees))
+    reach = np.array([[0, 0], [sine * height, -cosine * height], [cosine * width, sine * width]])
+    return Turn(*((reach / 2 + (x, y)) / frame).ravel().tolist())
+
+
+def measures_of(turn: Turn, frame: Size) -> tuple[float, float, float, float, float]:
+    """The inverse of `turn_of`. Both edges have a say in the angle, the longer reach more."""
+    centre, top, right = np.reshape(turn, (3, 2)) * frame
+    (up_x, up_y), (along_x, along_y) = top - centre, right - centre
+    degrees = math.degrees(math.atan2(along_y + up_x, along_x - up_y))
+    sides = 2 * math.hypot(along_x, along_y), 2 * math.hypot(up_x, up_y)
+    return float(centre[0]), float(centre[1]), *sides, degrees
+
+
+def upright(pixels: Pixels, turn: Turn, inner: Box | None = None) -> Pixels:
+    """The turned box, stood upright; or as much of that view as holds `inner`."""
+    x, y, width, height, degrees = measures_of(turn, size_of(pixels))
+    rotation = cv2.getRotationMatrix2D((x, y), degrees, 1)
+    near, far = np.array([x - width / 2, y - height / 2]), np.array([x + width / 2, y + height / 2])
+    if inner:
+        corners = (to_corners([inner])[0] * (size_of(pixels) * 2))[[[0, 1], [2, 1], [2, 3], [0, 3]]]
+        turned = corners @ rotation[:, :2].T + rotation[:, 2]
+        near, far = np.clip([turned.min(axis=0), turned.max(axis=0)], near, far)
+    rotation[:, 2] -= near
+    size = np.maximum(np.rint(far - near), 1).astype(int).tolist()
+    return cast(Pixels, cv2.warpAffine(pixels, rotation, size, borderValue=(PAD_GREY,) * 3))
 
 
 def _span(start: float, length: float, margin: float, extent: int) -> slice:

@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from trapline_edge.viewpoints import Viewpoint
+
 Pixels = NDArray[np.uint8]
 """Height × width × RGB."""
 Floats = NDArray[np.float32]
@@ -92,6 +94,49 @@ class Box(NamedTuple):
 WHOLE_FRAME = Box(0.0, 0.0, 1.0, 1.0)
 
 
+class Turn(NamedTuple):
+    """A turned box, by its centre and the middles of its top and right edges, as shares."""
+
+    x: float
+    y: float
+    top_x: float
+    top_y: float
+    right_x: float
+    right_y: float
+
+
+@dataclass(frozen=True)
+class Mask:
+    box: Box
+    rows: tuple[str, ...]
+    """A grid over that box, with "1" on the animal and "0" elsewhere."""
+
+
+@dataclass(frozen=True)
+class BodyPart:
+    name: str
+    box: Box
+    confidence: float = 1.0
+
+
+@dataclass(frozen=True)
+class Anatomy:
+    """What is known of an animal that matters for telling who it is."""
+
+    of_interest: bool | None = None
+    """Whether it is a subject of the picture (an AoI)."""
+    census: bool | None = None
+    """Whether its identifying marks can be seen."""
+    census_score: float | None = None
+    region: Box | None = None
+    """Where those marks are."""
+    turn: Turn | None = None
+    mask: Mask | None = None
+    parts: tuple[BodyPart, ...] = ()
+    embedding: str | None = None
+    """Signed bytes, in hex."""
+
+
 @dataclass(frozen=True)
 class Frame:
     """A picture or video file whose header has been read, or one frame of a video."""
@@ -138,6 +183,10 @@ class Detection:
     """An index into the bundle's taxa."""
     taxon_confidence: float = 0.0
     traits: Mapping[str, str] = field(default_factory=dict, hash=False)
+    viewpoint: Viewpoint | None = None
+    anatomy: Anatomy | None = None
+    track: int | None = None
+    """From 1, within its burst."""
 
 
 @dataclass(frozen=True)
@@ -164,6 +213,8 @@ class Sighting:
     taxon_confidence: float
     boxes: tuple[Box, ...]
     """From that frame, surest first. The wire may carry fewer than `count`."""
+    viewpoint: Viewpoint | None = None
+    """What most of them showed."""
 
 
 @dataclass(frozen=True)
@@ -193,6 +244,8 @@ class Portrait:
     detections: tuple[Detection, ...]
     """The event's lead first."""
     may_show_person: bool
+    studies: tuple["Portrait", ...] = ()
+    """For each track that is worth identifying, its best frame with only that animal."""
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from trapline_edge.device.host import usable_cores
 from trapline_edge.geometry import areas, to_box, to_corners
 from trapline_edge.pipeline.view import SIZE, View
 from trapline_edge.reports.wording import counted, printable
-from trapline_edge.values import Frame
+from trapline_edge.values import Box, Frame
 from trapline_labels.frames import Annotation, LabelledFrame
 
 _SHOWN = 5
@@ -96,13 +96,27 @@ def _opened(frame: LabelledFrame) -> tuple[Frame, View | None] | str:
 
 
 def _checked(annotation: Annotation, frame: LabelledFrame, faults: list[str]) -> Annotation:
-    if not annotation.box:
-        return annotation
-    drawn = to_corners([annotation.box])
-    inside = np.clip(drawn, 0, 1)
-    if not (min(annotation.box[2:]) > 0 and areas(inside)[0] > 0):
-        faults.append(f"{frame.path}: a box has no area in the frame, and is left out")
-        return replace(annotation, box=None)
-    if np.abs(drawn - inside).max() > _SLACK:
-        faults.append(f"{frame.path}: a box runs off the frame, and is cut at its edge")
-    return replace(annotation, box=to_box(inside[0]))
+    def inside_frame(box: Box | None, what: str) -> Box | None:
+        if not box:
+            return None
+        drawn = to_corners([box])
+        inside = np.clip(drawn, 0, 1)
+        if not (min(box[2:]) > 0 and areas(inside)[0] > 0):
+            faults.append(f"{frame.path}: a {what} has no area in the frame, and is left out")
+            return None
+        if np.abs(drawn - inside).max() > _SLACK:
+            faults.append(f"{frame.path}: a {what} runs off the frame, and is cut at its edge")
+        return to_box(inside[0])
+
+    turn = annotation.turn
+    if turn and (turn[:2] in (turn[2:4], turn[4:]) or not all(0 <= each <= 1 for each in turn[:2])):
+        faults.append(f"{frame.path}: a turned box has no area in the frame, and is left out")
+        turn = None
+    parts = annotation.parts and tuple(
+        replace(part, box=box)
+        for part in annotation.parts
+        if (box := inside_frame(part.box, "part's box"))
+    )
+    box = inside_frame(annotation.box, "box")
+    region = inside_frame(annotation.region, "census region")
+    return replace(annotation, box=box, region=region, turn=turn, parts=parts)

@@ -1,6 +1,7 @@
-"""`trapline dataset` and `trapline evaluate`."""
+"""`trapline dataset`, `evaluate` and `track`."""
 
 import json
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -8,6 +9,9 @@ import click
 
 from trapline_edge.commands import options
 from trapline_edge.errors import TraplineError
+from trapline_edge.reports.wording import counted, printable
+
+_SHOWN = 5
 
 images = click.option(
     "--images",
@@ -95,7 +99,6 @@ def results(
 @options.as_json
 def traits(table: Path, seed: int, as_json: bool) -> None:
     """Choose abstention thresholds and voters on half of a table, and measure on the rest."""
-    from trapline_edge.reports.wording import printable
     from trapline_labels.evaluation.traits import evaluate_traits
 
     found = evaluate_traits(table, seed)
@@ -113,3 +116,95 @@ def traits(table: Path, seed: int, as_json: bool) -> None:
                 f"({voters}{dropped})"
             )
         )
+
+
+@evaluate.command()
+@click.argument("path", metavar="DATASET", type=options.PATH)
+@options.bundle
+@click.option("--split", metavar="NAME", help="Only these frames, such as test.")
+@images
+@options.as_json
+def stages(
+    path: Path, bundle: Path | None, split: str | None, images: Path | None, as_json: bool
+) -> None:
+    """Score a bundle's viewpoint, mask, AoI, census, region, orientation and parts."""
+    from trapline_edge.bundle.folder import STARTER, open_bundle
+    from trapline_labels.audit import audit
+    from trapline_labels.datasets import read_dataset
+    from trapline_labels.evaluation.stages import evaluate_stages
+    from trapline_labels.frames import split_of
+
+    frames = read_dataset(path, images, needs_species=False).frames
+    if not (frames := [each for each in frames if split_of(split) in (None, each.split)]):
+        raise TraplineError(f"{path} has no frames in a split called {split!r}")
+    audited = audit(frames)
+    _warn(audited.unreadable + audited.bad_boxes)
+    found = evaluate_stages(open_bundle(bundle or STARTER), audited.usable)
+    if as_json:
+        click.echo(json.dumps(found, indent=1))
+        return
+    for name, measures in found.items():
+        click.echo("\n".join([name, *(f"  {line}" for line in _figures(measures))]))
+
+
+@evaluate.command()
+@click.argument("estimate", metavar="TRACKS.txt", type=options.PATH)
+@click.argument("truth", metavar="TRUTH.txt", type=options.PATH)
+@options.as_json
+def tracks(estimate: Path, truth: Path, as_json: bool) -> None:
+    """Score any tracker's MOT file: MOTA, IDF1 and the PeopleTracker measures."""
+    from trapline_labels.evaluation.tracks import evaluate_tracks
+    from trapline_labels.formats.mot import read_mot
+
+    files = read_mot(truth, is_truth=True), read_mot(estimate)
+    _warn([fault for file in files for fault in file.bad_boxes])
+    found = asdict(evaluate_tracks(*(file.tracks() for file in files)))
+    titled = {
+        {"mota": "MOTA", "idf1": "IDF1"}.get(k, k.replace("_", " ")): v for k, v in found.items()
+    }
+    click.echo(json.dumps(found, indent=1) if as_json else "\n".join(_figures(titled)))
+
+
+@click.command()
+@click.argument("source", metavar="VIDEO|DETECTIONS.txt", type=options.PATH)
+@click.option("--output", type=options.PATH, required=True, metavar="TRACKS.txt")
+@click.option(
+    "--patience",
+    type=click.IntRange(0, 10_000),
+    default=30,
+    show_default=True,
+    help="Frames for which an animal may be out of sight.",
+)
+@options.bundle
+def track(source: Path, output: Path, patience: int, bundle: Path | None) -> None:
+    """Follow each animal through a video, or through a MOT file's boxes, and write MOT tracks."""
+    from trapline_edge.bundle.folder import STARTER, open_bundle
+    from trapline_edge.capture.video import is_video
+    from trapline_edge.files import replacing
+    from trapline_labels import clips
+    from trapline_labels.formats.mot import mot_text, read_mot
+
+    if output.suffix.lower() not in (".txt", ".csv") or output.resolve() == source.resolve():
+        raise TraplineError(f"the output {output} must be a .txt or .csv file, and not the source")
+    if is_video(source.name):
+        found = clips.track_video(source, open_bundle(bundle or STARTER), patience)
+    else:
+        _warn((file := read_mot(source)).bad_boxes)
+        found = clips.track_detections(file, patience)
+    with replacing(output) as written:
+        written.write(mot_text(found).encode())
+    count = len({number for boxes in found.values() for number in boxes})
+    click.echo(f"Wrote {counted(count, 'track')} over {counted(len(found), 'frame')} to {output}")
+
+
+def _warn(faults: Sequence[str]) -> None:
+    rest = [f"and {len(faults) - _SHOWN:,} more"] * (len(faults) > _SHOWN)
+    for line in [*faults[:_SHOWN], *rest]:
+        click.echo(printable(line), err=True)
+
+
+def _figures(measures: Mapping[str, float | None]) -> list[str]:
+    def shown(value: float | None) -> str:
+        return "NA" if value is None else f"{value:,}" if isinstance(value, int) else f"{value:.3f}"
+
+    return [f"{name:<38} {shown(value)}" for name, value in measures.items()]

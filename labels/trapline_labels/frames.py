@@ -8,7 +8,8 @@ from typing import Any
 
 from trapline_edge.errors import TraplineError
 from trapline_edge.taxonomy import tidy
-from trapline_edge.values import Box, Kind
+from trapline_edge.values import BodyPart, Box, Kind, Turn
+from trapline_edge.viewpoints import VIEWPOINTS, Viewpoint
 
 EMPTY = frozenset({"empty", "blank", "nothing", "none", "background", "discard", "false trigger"})
 UNNAMED = frozenset({"animal", "unknown", "unidentified", "unidentifiable", "other", "keep"})
@@ -33,6 +34,14 @@ class Annotation:
     """Whether it is a subject of the picture (an AoI), where the dataset says."""
     attributes: Mapping[str, str] = field(default_factory=dict, hash=False)
     """Any other columns or fields, such as traits, by their tidied names."""
+    census: bool | None = None
+    region: Box | None = None
+    turn: Turn | None = None
+    parts: tuple[BodyPart, ...] | None = None
+    """None where nobody looked for any."""
+    outline: tuple[tuple[float, ...], ...] = ()
+    """Polygons, each as x, y, x, y and so on in shares. Only evaluation reads them."""
+    individual: str | None = None
 
     @property
     def kind(self) -> Kind:
@@ -80,6 +89,19 @@ def truth_of(value: object) -> bool | None:
     if word in ("1", "true", "yes", "y", "present", "x"):
         return True
     return False if word in ("0", "false", "no", "n", "absent") else None
+
+
+def viewpoint_of(text: str | None) -> Viewpoint | None:
+    """However it was spelled. None where there is none, or it cannot be told."""
+    word = re.sub("[^a-z]", "", tidy(text or "")).replace("rear", "back")
+    word = {"up": "top", "down": "bottom", "l": "left", "r": "right"}.get(word, word)
+    for viewpoint in VIEWPOINTS:
+        words = viewpoint.split("-")
+        if word in ("".join(words), "".join(words[::-1])):
+            return viewpoint
+    if word in ("", "unknown", "unspecified", "none", "ignore"):
+        return None
+    raise TraplineError(f"the viewpoint {text!r} is not unknown, or one of {', '.join(VIEWPOINTS)}")
 
 
 def split_of(name: str | None) -> str | None:

@@ -74,6 +74,7 @@ def test_an_rtsp_stream_is_read_cut_and_picked_up_again(camera, broker, rtsp):
         rtsp.kill()
         rtsp.start()
     camera.says("Watching rtsp://127.0.0.1", 3)
+    camera.until(lambda: camera.rows("SELECT duty FROM stints")[-1][0] == Duty.ARMED)
     assert "hunter2" not in camera.stop() + (camera.state / "trapline.log").read_text()
     duties = [row[0] for row in camera.rows("SELECT duty FROM stints")]
     assert duties[-5:] == [Duty.ARMED, Duty.BLIND, Duty.ARMED, Duty.BLIND, Duty.ARMED]

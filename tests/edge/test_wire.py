@@ -26,6 +26,7 @@ from trapline_edge.telemetry.packing import batched, join, shortened, split
 from trapline_edge.telemetry.wire import decode, encode
 from trapline_edge.telemetry.wire.fields import WireError
 from trapline_edge.values import Box, Duty, Event, Fault, Kind, RuntimeState, Sighting
+from trapline_edge.viewpoints import VIEWPOINTS
 
 VECTORS = json.loads((Path(__file__).parents[2] / "docs/wire-vectors.json").read_text())
 BOX = Box(0.2, 0.4, 0.2, 0.2)
@@ -42,7 +43,8 @@ def sightings(draw):
     taxon = draw(st.integers(0, 4095)) if kind is Kind.ANIMAL else 0
     drawn = tuple(draw(st.lists(boxes, min_size=1, max_size=9)))
     count = len(drawn) + draw(st.integers(0, 10**6))
-    return Sighting(kind, taxon, count, draw(shares), draw(shares) if taxon else 0.0, drawn)
+    scores = draw(shares), draw(shares) if taxon else 0.0
+    return Sighting(kind, taxon, count, *scores, drawn, draw(st.sampled_from((None, *VIEWPOINTS))))
 
 
 @st.composite
@@ -66,7 +68,7 @@ def worst_case(*seen):
 
 
 def animals(count, taxon=4095):
-    return Sighting(Kind.ANIMAL, taxon, count, 0.9, 0.8, (BOX,) * min(count, 500))
+    return Sighting(Kind.ANIMAL, taxon, count, 0.9, 0.8, (BOX,) * min(count, 500), "left")
 
 
 @pytest.mark.parametrize("vector", VECTORS, ids=lambda vector: vector["about"])
@@ -102,6 +104,7 @@ def test_an_event_survives_the_round_trip(report):
     assert (back.epoch, back.sequence) == (report.epoch, report.sequence)
     for got, sent in zip(back.event.sightings, report.event.sightings, strict=True):
         assert (got.kind, got.taxon, got.count) == (sent.kind, sent.taxon, sent.count)
+        assert got.viewpoint == sent.viewpoint
         assert got.confidence == pytest.approx(sent.confidence, abs=0.0051)
         assert got.taxon_confidence == pytest.approx(sent.taxon_confidence, abs=0.0051)
         for got_box, sent_box in zip(got.boxes, sent.boxes, strict=False):

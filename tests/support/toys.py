@@ -28,7 +28,7 @@ TAXA = (
 )
 NOON = datetime(2026, 5, 1, 12)
 HEADER = '<ir_version: 8, opset_import: ["" : 17]>'
-_UNIT = """
+UNIT = """
     wide = Cast <to = 1> (image)
     planes = Transpose <perm = [0, 3, 1, 2]> (wide)
     full = Constant <value_float = 255.0> ()
@@ -45,7 +45,7 @@ def graph(text, **weights):
 
 def wic():
     return graph(
-        f"""wic (uint8[1, {SIZE[1]}, {SIZE[0]}, 3] image) => (float[1, 3] scores) {{ {_UNIT}
+        f"""wic (uint8[1, {SIZE[1]}, {SIZE[0]}, 3] image) => (float[1, 3] scores) {{ {UNIT}
         cells = AveragePool <kernel_shape = [{CELL}, {CELL}], strides = [{CELL}, {CELL}]> (unit)
         scores = ReduceMax <axes = [2, 3], keepdims = 0> (cells) }}"""
     )
@@ -55,7 +55,7 @@ def localizer():
     cells = [(x, y, x + 1, y + 1) for y in range(ROWS) for x in range(COLUMNS)]
     return graph(
         f"""localizer (uint8[1, {SIZE[1]}, {SIZE[0]}, 3] image)
-        => (float[1, {len(cells)}, 4] boxes, float[1, {len(cells)}, 3] scores) {{ {_UNIT}
+        => (float[1, {len(cells)}, 4] boxes, float[1, {len(cells)}, 3] scores) {{ {UNIT}
         cells = AveragePool <kernel_shape = [{CELL}, {CELL}], strides = [{CELL}, {CELL}]> (unit)
         flat = Reshape (cells, shape)
         scores = Transpose <perm = [0, 2, 1]> (flat)
@@ -67,7 +67,7 @@ def localizer():
 
 def labeler():
     return graph(
-        f"""labeler (uint8[n, 32, 32, 3] image) => (float[n, 2] scores) {{ {_UNIT}
+        f"""labeler (uint8[n, 32, 32, 3] image) => (float[n, 2] scores) {{ {UNIT}
         mean = ReduceMean <axes = [2, 3], keepdims = 0> (unit)
         logits = MatMul (mean, weights)
         scores = Softmax (logits) }}""",

@@ -32,7 +32,7 @@ class Sample:
     """Of each box."""
 
 
-def relight(pixels: Pixels, rng: Generator, harsh: bool = True) -> Pixels:
+def relight(pixels: Pixels, rng: Generator, harsh: bool = True, blur: bool = True) -> Pixels:
     """Exposure, colour cast, infrared grey and blur; with `harsh`, some dusk, fog and glare."""
     levels = (np.arange(256)[:, None] / 255) ** np.exp(rng.uniform(-0.4, 0.4))
     levels = levels * np.exp(rng.uniform(-0.35, 0.3) + rng.uniform(-0.1, 0.1, 3))
@@ -49,7 +49,7 @@ def relight(pixels: Pixels, rng: Generator, harsh: bool = True) -> Pixels:
     lit = cv2.LUT(pixels, table[:, None])
     if rng.random() < 0.25:
         lit = cv2.cvtColor(cv2.cvtColor(lit, cv2.COLOR_RGB2GRAY), cv2.COLOR_GRAY2RGB)
-    if rng.random() < 0.2:
+    if rng.random() < 0.2 and blur:
         lit = cv2.GaussianBlur(lit, (0, 0), rng.uniform(0.4, 1.4))
     return cast(Pixels, lit)
 

@@ -188,7 +188,7 @@ def _naming(frames: Sequence[LabelledFrame], examiner: Examiner) -> Calibrated:
 def _temperature(crops: Sequence[tuple[Path, Box, list[bool]]], examiner: Examiner) -> float:
     if len(crops) < _FEWEST:
         raise TraplineError(f"calibration needs {_FEWEST} animals of the labeler's species")
-    stage = examiner.labeler
+    stage = examiner.describer.labeler
     assert stage
     pieces = (load_around(path, box) for path, box, _ in crops)
     scores = np.array([stage.describe(pixels, [box])[0] for pixels, box in pieces])

@@ -10,6 +10,8 @@ from trapline_edge.commands.progress import progress_bar
 from trapline_edge.errors import TraplineError
 from trapline_labels.commands import images
 
+_STAGES = ["wic", "localizer", "labeler", "trait", "viewpoint", "mask", "aoi", "census", "region"]
+_STAGES += ["orientation", "parts", "embedding"]
 _output = click.option("--output", type=options.PATH, required=True, metavar="BUNDLE")
 _recall = click.option(
     "--recall",
@@ -19,7 +21,7 @@ _recall = click.option(
 
 
 @click.command()
-@click.argument("stage", type=click.Choice(["wic", "localizer", "labeler", "trait"]))
+@click.argument("stage", type=click.Choice(_STAGES))
 @click.argument("dataset", type=options.PATH)
 @_output
 @click.option("--base", type=options.PATH, metavar="BUNDLE", help="[default: the starter]")
@@ -37,7 +39,11 @@ _recall = click.option(
 @click.option(
     "--on", "subject", type=click.Choice(["crop", "frame"]), default="crop", help="trait."
 )
-@click.option("--models", type=click.IntRange(1, 12), default=3, help="trait: the best three vote.")
+@click.option(
+    "--models",
+    type=click.IntRange(1, 12),
+    help="An ensemble's size. A head averages them; a trait's best three vote. [default: 1; 3]",
+)
 def train(**settings: Any) -> None:
     """Train one stage. Run it again to resume."""
     from trapline_trainer import training

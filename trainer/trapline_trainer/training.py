@@ -10,7 +10,7 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from trapline_edge.bundle.folder import STARTER, Bundle, open_bundle
-from trapline_edge.bundle.manifest import TRAIT, Credit, TraitName
+from trapline_edge.bundle.manifest import HEADS, TRAIT, Credit, TraitName
 from trapline_edge.errors import TraplineError
 from trapline_export.card import derived_card, table
 from trapline_export.writer import StageDraft, check_replaceable, write_bundle
@@ -27,9 +27,11 @@ from trapline_trainer.distillation import (
     name_with_features,
     with_model_boxes,
 )
+from trapline_trainer.lessons.head import teach_head
 from trapline_trainer.lessons.labeler import teach_labeler
 from trapline_trainer.lessons.lesson import Lesson, Taught
 from trapline_trainer.lessons.localizer import teach_localizer
+from trapline_trainer.lessons.parts import teach_parts
 from trapline_trainer.lessons.trait import Subject, teach_trait
 from trapline_trainer.lessons.wic import teach_wic
 
@@ -52,7 +54,7 @@ class Job:
     per_species: bool = False
     trait: str | None = None
     subject: Subject = "crop"
-    models: int = 3
+    models: int | None = None
 
     @property
     def work(self) -> Path:
@@ -86,12 +88,14 @@ def train(job: Job) -> tuple[Bundle, list[str]] | None:
         job.licence or "unknown",
         (Credit(title=source, authors="the bundle's maker", licence=job.licence or "unknown"),),
     )
-    taught = _teach(job, lesson)
+    taught = _teach(job, lesson, stages.get("localizer"))
     if workers.RANK > 0:
         return None
 
     taxa = taught.taxa or base.manifest.taxa
-    drafts, figures = finish({name: taught.stage}, stages, taxa, training, validation, job.recall)
+    drafts, figures = finish(
+        {name: taught.stage, **taught.companions}, stages, taxa, training, validation, job.recall
+    )
     notes = [f"{stage}, cross-fitted on validation: {figure}." for stage, figure in figures.items()]
     notes += taught.notes
     if any(frame.model_labelled for frame in validation):
@@ -140,11 +144,16 @@ def _stage_name(job: Job) -> str:
         ) from error
 
 
-def _teach(job: Job, lesson: Lesson) -> Taught:
+def _teach(job: Job, lesson: Lesson, localizer: StageDraft | None) -> Taught:
+    for head in HEADS:
+        if job.stage == head:
+            return teach_head(lesson, head, job.models or 1)
+    if job.stage == "parts":
+        return teach_parts(lesson, localizer)
     if job.stage == "wic":
         return teach_wic(lesson, job.per_species)
     if job.stage == "trait":
-        return teach_trait(lesson, job.trait or "", job.subject, job.models)
+        return teach_trait(lesson, job.trait or "", job.subject, job.models or 3)
     return teach_localizer(lesson) if job.stage == "localizer" else teach_labeler(lesson)
 
 
@@ -161,9 +170,11 @@ def _frames(job: Job, base: Bundle) -> tuple[list[LabelledFrame], list[LabelledF
     if job.teacher and not job.unlabelled:
         audited = _audited(label_with_bundle(teacher, job.dataset, job.work))
     else:
-        audited = _audited(read_dataset(job.dataset, job.images, job.stage != "trait").frames)
+        needs_species = job.stage in ("wic", "localizer", "labeler")
+        audited = _audited(read_dataset(job.dataset, job.images, needs_species).frames)
     frames = with_splits(audited, job.seed)
-    if job.stage == "labeler" or (job.stage == "trait" and job.subject == "crop"):
+    on_crops = job.stage == "trait" and job.subject == "crop"
+    if on_crops or job.stage in ("labeler", "viewpoint", "aoi", "census", "embedding"):
         frames = with_model_boxes(frames, teacher)
     training, validation = ([f for f in frames if f.split == side] for side in ("train", "val"))
     if not validation:

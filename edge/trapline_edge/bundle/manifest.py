@@ -1,13 +1,14 @@
 """What a bundle's manifest.json holds. docs/bundles.md describes each field."""
 
 from pathlib import PurePosixPath
-from typing import Annotated, Literal
+from typing import Annotated, Literal, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, model_validator
 
 from trapline_edge.geometry import Fit
 from trapline_edge.taxonomy import MAX_TAXA, Taxon
 from trapline_edge.values import Kind
+from trapline_edge.viewpoints import VIEWPOINTS
 
 FORMAT_VERSION = 1
 INPUT = "image"
@@ -17,6 +18,14 @@ TRAIT = "trait-"
 
 _CROP_BATCHES = (1, 2, 4, 8)
 """The batch sizes that a GPU prepares for. The last bounds the memory that a herd takes."""
+
+MASK_STRIDE = 8
+PAIR_SIZE = (4, 1)
+MOST_PART_NAMES = 32
+
+Head = Literal["viewpoint", "mask", "aoi", "census", "region", "orientation", "embedding"]
+HEADS: tuple[Head, ...] = get_args(Head)
+_HEAD_SCORES = {"viewpoint": len(VIEWPOINTS), "region": 4, "orientation": 6, "embedding": 128}
 
 Precision = Literal["fp32", "fp16", "int8"]
 Target = Literal["cpu", "jetson"]
@@ -107,6 +116,22 @@ class LocalizerFacts(StageFacts):
         return len(Kind)
 
 
+class PartsFacts(LocalizerFacts):
+    names: Annotated[tuple[TraitName, ...], Field(min_length=1, max_length=MOST_PART_NAMES)]
+    most: tuple[PositiveInt, ...]
+    """How many of each one body can have."""
+
+    @property
+    def score_count(self) -> int:
+        return len(self.names)
+
+    @model_validator(mode="after")
+    def _check_counts(self) -> "PartsFacts":
+        if len(self.most) != len(self.names):
+            raise ValueError("'most' needs a number for each name")
+        return self
+
+
 class CropFacts(StageFacts):
     margin: Share
     batched: bool = True
@@ -115,6 +140,29 @@ class CropFacts(StageFacts):
     @property
     def batches(self) -> tuple[int, ...]:
         return _CROP_BATCHES if self.batched else (1,)
+
+    @property
+    def marks_box(self) -> bool:
+        """Whether it sees the whole frame with the box marked, and not a crop."""
+        return False
+
+
+class HeadFacts(CropFacts):
+    head: Head | Literal["assigner"]
+    threshold: Share = 0.5
+    sides_only: bool = False
+    """Whether a viewpoint is only ever given as left or right."""
+    slack: Share = 0.0
+    """How far a region's edges are moved out, as a share of the crop."""
+
+    @property
+    def marks_box(self) -> bool:
+        return self.head == "aoi"
+
+    @property
+    def score_count(self) -> int:
+        width, height = (side // MASK_STRIDE for side in self.input_sizes[0])
+        return width * height if self.head == "mask" else _HEAD_SCORES.get(self.head, 1)
 
 
 class LabelerFacts(CropFacts):
@@ -167,17 +215,45 @@ class TraitStage(TraitFacts, Stage):
     pass
 
 
+class HeadStage(HeadFacts, Stage):
+    pass
+
+
+class PartsStage(PartsFacts, Stage):
+    pass
+
+
 class Stages(_Strict):
     wic: WicStage | None = None
     localizer: LocalizerStage | None = None
     labeler: LabelerStage | None = None
+    viewpoint: HeadStage | None = None
+    mask: HeadStage | None = None
+    aoi: HeadStage | None = None
+    census: HeadStage | None = None
+    region: HeadStage | None = None
+    orientation: HeadStage | None = None
+    embedding: HeadStage | None = None
+    parts: PartsStage | None = None
+    assigner: HeadStage | None = None
     traits: dict[TraitName, TraitStage] = {}
 
     def present(self) -> dict[str, Stage]:
         """By name. A trait's is its own after `TRAIT`."""
-        single = {"wic": self.wic, "localizer": self.localizer, "labeler": self.labeler}
         traits = {TRAIT + name: stage for name, stage in self.traits.items()}
-        return {name: stage for name, stage in (single | traits).items() if stage}
+        return {name: stage for name, stage in self if isinstance(stage, Stage)} | traits
+
+    def heads(self) -> dict[str, HeadStage]:
+        return {name: stage for name, stage in self if name in HEADS and stage}
+
+    @model_validator(mode="after")
+    def _check_heads(self) -> "Stages":
+        if bool(self.parts) != bool(self.assigner):
+            raise ValueError("parts and assigner go together")
+        for name, stage in self:
+            if isinstance(stage, HeadStage) and stage.head != name:
+                raise ValueError(f"its {name} is a {stage.head} head")
+        return self
 
 
 class Manifest(_Strict):

@@ -50,6 +50,14 @@ def measure(path: Path) -> tuple[Size, float]:
         return (width, height), rate if 0 < rate < 1e6 else _USUAL_RATE
 
 
+def seconds_in(path: Path) -> float:
+    """As its header says."""
+    with reading(), _opened(path) as capture:
+        return capture.get(cv2.CAP_PROP_FRAME_COUNT) / (
+            capture.get(cv2.CAP_PROP_FPS) or _USUAL_RATE
+        )
+
+
 def sample(clip: Frame, per_second: float, after: int = -1) -> Iterator[Frame | Failure]:
     """Its frames after number `after`. The last takes the clip's own key, if the clip is whole."""
     held = None

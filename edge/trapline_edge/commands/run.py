@@ -26,6 +26,9 @@ from trapline_edge.errors import TraplineError
     metavar="X",
     help="List boxes down to X, for evaluation. Those under the camera's cut make no event.",
 )
+@click.option(
+    "--tile", type=int, metavar="PIXELS", help="Search large frames in tiles of this size."
+)
 @options.annotate
 def run(
     source: str | None,
@@ -38,6 +41,7 @@ def run(
     unencrypted: bool | None,
     device: str | None,
     min_confidence: float | None,
+    tile: int | None,
     annotate: Path | None,
 ) -> None:
     """Find and report the animals in a folder, a video or a live camera.
@@ -55,6 +59,7 @@ def run(
         "broker.url": broker,
         "broker.unencrypted": unencrypted,
         "detection.min_confidence": min_confidence,
+        "detection.tile": tile,
     }
     settings = load_settings(config, overrides)
     if not (location := settings.source.location):

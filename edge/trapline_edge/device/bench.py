@@ -144,8 +144,13 @@ def _steps(examiner: Examiner, picture: Picture) -> Iterator[tuple[str, Callable
         yield "wic", partial(examiner.wic.scores, pixels)
     if examiner.localizer:
         yield "localizer", partial(examiner.localizer.find, pixels, examiner.cut)
-    if examiner.labeler:
-        yield "labeler", partial(examiner.labeler.describe, pixels, [_CROP])
+    describer = examiner.describer
+    if describer.labeler:
+        yield "labeler", partial(describer.labeler.describe, pixels, [_CROP])
+    for name, (_, stage) in describer.heads.items():
+        yield name, partial(stage.describe, pixels, [_CROP])
+    if describer.parts:
+        yield "parts", partial(describer.parts.parts_of, pixels, [_CROP])
 
 
 def _latency(values: Sequence[float]) -> Latency:

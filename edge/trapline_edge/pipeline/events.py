@@ -5,7 +5,9 @@ from collections.abc import Sequence
 
 from trapline_edge.pipeline.bursts import seconds_between
 from trapline_edge.pipeline.examiner import Look
+from trapline_edge.pipeline.selection import best_views
 from trapline_edge.values import Detection, Event, Finding, Frame, Kind, Portrait, Sighting
+from trapline_edge.viewpoints import agreed
 
 _URGENCY = (Kind.PERSON, Kind.VEHICLE, Kind.ANIMAL)
 HINT_OF_PERSON = 0.02
@@ -29,7 +31,10 @@ def summarise(burst: Sequence[tuple[Frame, Finding]], bundle: str) -> Event | No
 
 
 def portray(
-    burst: Sequence[tuple[Frame, Finding]], event: Event, looks: Sequence[Look]
+    burst: Sequence[tuple[Frame, Finding]],
+    event: Event,
+    looks: Sequence[Look],
+    with_studies: bool = False,
 ) -> Portrait:
     """The frame that gave the event's lead its count."""
     lead = event.sightings[0]
@@ -43,7 +48,11 @@ def portray(
     )
     detections = tuple(sorted(finding.detections, key=lambda each: not is_lead(each)))
     person = any(look.person >= HINT_OF_PERSON for look in looks) or lead.kind is Kind.PERSON
-    return Portrait(str(frame.path), frame.fingerprint, frame.number, detections, person)
+    studies = tuple(
+        Portrait(str(each.path), each.fingerprint, each.number, (animal,), person)
+        for each, animal in (best_views(burst) if with_studies else ())
+    )
+    return Portrait(str(frame.path), frame.fingerprint, frame.number, detections, person, studies)
 
 
 def _sighting(frames: Sequence[Sequence[Detection]]) -> Sighting:
@@ -56,4 +65,5 @@ def _sighting(frames: Sequence[Sequence[Detection]]) -> Sighting:
         confidence=max(detection.confidence for detection in every),
         taxon_confidence=max(detection.taxon_confidence for detection in every),
         boxes=tuple(detection.box for detection in fullest),
+        viewpoint=agreed(detection.viewpoint for detection in every),
     )

@@ -1,6 +1,5 @@
-"""One frame through the stages: gate, localizer, labeler, traits."""
+"""One frame through the stages: gate, localizer, and all that describes an animal."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -8,19 +7,19 @@ import cv2
 import numpy as np
 
 from trapline_edge.bundle.folder import Bundle
-from trapline_edge.bundle.manifest import TRAIT
 from trapline_edge.capture.picture import Picture, UnreadableError
 from trapline_edge.config import DetectionSettings
-from trapline_edge.geometry import Size, size_of
-from trapline_edge.pipeline.stages import CropStage, Localizer, Wic, decode_detections
-from trapline_edge.pipeline.traits import WORDS, vote
+from trapline_edge.geometry import Size, to_corners
+from trapline_edge.pipeline.describer import Describer
+from trapline_edge.pipeline.stages import Localizer, Wic, decode_detections
+from trapline_edge.pipeline.suppression import suppress
+from trapline_edge.pipeline.tiles import Found, nothing_found, search_tiles
 from trapline_edge.pipeline.view import View
 from trapline_edge.runtime.runner import Runner
 from trapline_edge.taxonomy import RollUp, tempered
 from trapline_edge.values import (
     UNNAMED,
     WHOLE_FRAME,
-    Box,
     Detection,
     Failure,
     Floats,
@@ -29,8 +28,6 @@ from trapline_edge.values import (
     Pixels,
 )
 
-_MOST_STRETCH = 2
-"""A crop that would be enlarged more than this is worth decoding the frame again."""
 WEAKEST = 0.04
 """As a share of the cut: the faintest box that the burst's evidence could lift over it."""
 
@@ -73,29 +70,27 @@ class Examiner:
         cv2.setNumThreads(0)  # frames run side by side already
         self.bundle = bundle
         self._stages = stages = bundle.manifest.stages
-        self.wic = self.localizer = self.labeler = None
+        self.wic = self.localizer = None
+        self.describer, self._tile = Describer(stages, runners), settings.tile
         self.cut, self.adjusts, self.temperature = 0.0, False, 1.0
         self.roll_up = RollUp(bundle.manifest.taxa, [UNNAMED], 1.0)
         if stages.wic and (settings.gate or not stages.localizer):
             self.wic = Wic(runners["wic"], stages.wic.input_sizes)
         if localizer := stages.localizer:
             self.localizer = Localizer(runners["localizer"], localizer.input_sizes, localizer.fit)
-            self.cut, self.adjusts = localizer.threshold, localizer.weighs_motion and settings.scene
+            self.cut = localizer.threshold
+            # Motion is judged on a small copy of the frame, where a tile's animals are specks.
+            self.adjusts = localizer.weighs_motion and settings.scene and not settings.tile
         if labeler := stages.labeler:
-            self.labeler = CropStage.of(labeler, runners["labeler"])
             self.temperature = labeler.temperature
             self.roll_up = RollUp(
                 bundle.manifest.taxa, labeler.classes, labeler.threshold, settings.species
             )
-        self._traits = {
-            name: (trait, CropStage.of(trait, runners[TRAIT + name]))
-            for name, trait in stages.traits.items()
-        }
         self.cut = settings.confidence or self.cut
         self.listed = self.cut if settings.min_confidence is None else settings.min_confidence
         self.cut = max(self.cut, self.listed)
         judged_by = (self.wic is not None, self.cut, self.listed, settings.scene, settings.species)
-        self.signature = " ".join(map(str, (bundle.id, *judged_by)))
+        self.signature = " ".join(map(str, (bundle.id, *judged_by, *filter(None, [self._tile]))))
         """Equal for two examiners that give a frame the same result."""
 
     def look(self, frame: Frame, gate: bool = True) -> Look | Failure:
@@ -105,14 +100,23 @@ class Examiner:
             return Failure(frame.file, str(error), frame.fingerprint)
 
     def size_needed(self, frame: Size) -> Size:
+        if self._is_tiled(frame):
+            return frame
         sizes = [stage.place(frame).content for stage in (self.wic, self.localizer) if stage]
-        sizes += [stage.size for stage in self._crop_stages()]
+        sizes += self.describer.sizes_needed(frame)
         return max(width for width, _ in sizes), max(height for _, height in sizes)
+
+    def _is_tiled(self, frame: Size) -> bool:
+        return bool(self._tile and max(frame) > self._tile and (self.wic or self.localizer))
 
     def _look(self, picture: Picture, gate: bool) -> Look:
         pixels = picture.decode(self.size_needed(picture.frame.size))
-        [traits] = self._traits_of(pixels, [WHOLE_FRAME], "frame")
+        [traits] = self.describer.traits_of(pixels, [WHOLE_FRAME], "frame")
         look = Look(picture.frame, View.of(pixels), traits=traits)
+        if self._tile and self._is_tiled(picture.frame.size):
+            corners, scores = search_tiles(pixels, self._tile, self._search_tile)
+            found = decode_detections(corners, scores, self.listed)
+            return self._described(picture, pixels, look, found)
         score = 1.0
         if self.wic and self._stages.wic:
             scores = self.wic.scores(pixels)
@@ -127,42 +131,28 @@ class Examiner:
             found = decode_detections(corners, scores, min(weakest, self.listed))
             look = replace(look, person=float(scores[:, Kind.PERSON - 1].max(initial=0)))
         else:
-            says_animal = self.wic or self.labeler
+            says_animal = self.wic or self.describer.labeler or self.describer.heads
             found = [Detection(Kind.ANIMAL, score, WHOLE_FRAME)] if says_animal else []
+        return self._described(picture, pixels, look, found)
+
+    def _search_tile(self, pixels: Pixels) -> Found:
+        score = float(self.wic.scores(pixels).max()) if self.wic else 1.0
+        if self._stages.wic and score < self._stages.wic.threshold:
+            return nothing_found()
+        if self.localizer:
+            return suppress(*self.localizer.candidates(pixels), self.listed)
+        return to_corners([WHOLE_FRAME]), np.float32(score) * np.eye(1, len(Kind), dtype=np.float32)
+
+    def _described(
+        self, picture: Picture, pixels: Pixels, look: Look, found: list[Detection]
+    ) -> Look:
         sure = [each for each in found if each.confidence >= self.cut]
-        described = self._describe(picture, pixels, [d for d in sure if d.kind is Kind.ANIMAL])
+        animals = [each for each in sure if each.kind is Kind.ANIMAL]
+        described = {
+            animal.box: Candidate(
+                animal, None if scores is None else tempered(scores[None], self.temperature)[0]
+            )
+            for animal, scores in self.describer.describe(picture, pixels, animals)
+        }
         candidates = tuple(described.get(each.box) or Candidate(each) for each in found)
         return replace(look, candidates=candidates, occupied=bool(sure))
-
-    def _describe(
-        self, picture: Picture, pixels: Pixels, animals: list[Detection]
-    ) -> dict[Box, Candidate]:
-        boxes = [each.box for each in animals]
-        if not boxes or not (stages := self._crop_stages()):
-            return {}
-        width, height = size_of(pixels)
-        smallest = min(max(box.width * width, box.height * height) for box in boxes)
-        shortfall = max(max(stage.size) for stage in stages) / _MOST_STRETCH / smallest
-        if shortfall > 1 and width < picture.frame.size[0]:
-            pixels = picture.decode((math.ceil(width * shortfall), math.ceil(height * shortfall)))
-        beliefs: list[Floats | None] = [None] * len(boxes)
-        if self.labeler:
-            scores = np.array(self.labeler.describe(pixels, boxes))
-            beliefs = list(tempered(scores, self.temperature))
-        described = zip(animals, beliefs, self._traits_of(pixels, boxes, "crop"), strict=True)
-        return {
-            animal.box: Candidate(replace(animal, traits=traits), belief)
-            for animal, belief, traits in described
-        }
-
-    def _traits_of(self, pixels: Pixels, boxes: list[Box], subject: str) -> list[dict[str, str]]:
-        answers: list[dict[str, str]] = [{} for _ in boxes]
-        for name, (trait, stage) in self._traits.items():
-            if trait.subject == subject:
-                votes = vote(np.array(stage.describe(pixels, boxes)), trait.thresholds)
-                for answer, result in zip(answers, votes, strict=True):
-                    answer[name] = WORDS[result]
-        return answers
-
-    def _crop_stages(self) -> list[CropStage]:
-        return [stage for stage in (self.labeler, *(s for _, s in self._traits.values())) if stage]

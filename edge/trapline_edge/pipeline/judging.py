@@ -58,7 +58,8 @@ def intruders(look: Look, scene: Scene | None, examiner: Examiner) -> list[Detec
 def _findings(
     looks: Sequence[Look], verdicts: Sequence[Verdict], examiner: Examiner
 ) -> list[tuple[Frame, Finding]]:
-    tracked = follow([verdict.reported for verdict in verdicts], examiner.roll_up)
+    is_video = any(look.frame.number is not None for look in looks)
+    tracked = follow([verdict.reported for verdict in verdicts], examiner.roll_up, is_video)
     findings = []
     for look, verdict, detections in zip(looks, verdicts, tracked, strict=True):
         faint = tuple(each for each in verdict.rejected if each.confidence >= examiner.listed)

@@ -14,6 +14,7 @@ from trapline_edge.pipeline.events import portray, summarise
 from trapline_edge.pipeline.examiner import Examiner, Look
 from trapline_edge.pipeline.judging import intruders, judge
 from trapline_edge.pipeline.scene import Scene
+from trapline_edge.pipeline.selection import check_can_select
 from trapline_edge.taxonomy import at_or_below
 from trapline_edge.telemetry.database import explained
 from trapline_edge.telemetry.journal import Entry, Journal, Priority, Recalled
@@ -43,6 +44,7 @@ class Loop:
     ) -> None:
         self._examiner, self._journal, self._settings = examiner, journal, settings
         self._on_alert = on_alert
+        check_can_select(examiner.bundle.manifest.stages, settings.pictures.census)
         taxa = examiner.bundle.manifest.taxa
         self._chosen = at_or_below(taxa, settings.chosen_species, "chosen_species")
         journal.learn_names(examiner.bundle.id, taxa)
@@ -118,6 +120,7 @@ class Loop:
         urgent = event and any(
             each.kind is not Kind.ANIMAL or each.taxon in self._chosen for each in event.sightings
         )
+        studied = self._settings.pictures.census != "off"
         burst = self._journal.commit(
             Entry(
                 judged.findings,
@@ -125,7 +128,7 @@ class Loop:
                 examiner.bundle.id,
                 examiner.signature,
                 priority=Priority.URGENT if urgent else Priority.EVENT,
-                portrait=portray(judged.findings, event, judged.looks) if event else None,
+                portrait=portray(judged.findings, event, judged.looks, studied) if event else None,
                 camera=camera.name,
                 scene=judged.learned,
             )

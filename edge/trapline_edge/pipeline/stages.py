@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trapline_edge.bundle.manifest import BOXES, SCORES, CropFacts
-from trapline_edge.geometry import Fit, Placement, Size, crop, size_of, to_box
+from trapline_edge.geometry import Fit, Placement, Size, crop, marked, size_of, to_box
 from trapline_edge.pipeline.suppression import suppress
 from trapline_edge.runtime.runner import Runner
 from trapline_edge.values import Box, Detection, Floats, Kind, Pixels
@@ -49,22 +49,24 @@ class Localizer:
 class CropStage:
     """Maps each box to a vector."""
 
+    facts: CropFacts
     runner: Runner
-    size: Size
-    margin: float
-    batch: int
 
-    @classmethod
-    def of(cls, facts: CropFacts, runner: Runner) -> "CropStage":
-        return cls(runner, facts.input_sizes[0], facts.margin, facts.batches[-1])
+    @property
+    def size(self) -> Size:
+        return self.facts.input_sizes[0]
 
     def describe(self, pixels: Pixels, boxes: Sequence[Box]) -> list[Floats]:
         vectors: list[Floats] = []
-        for start in range(0, len(boxes), self.batch):
-            batch = boxes[start : start + self.batch]
-            crops = np.stack([crop(pixels, box, self.margin, self.size) for box in batch])
-            vectors.extend(self.runner.run(crops)[SCORES])
+        for start in range(0, len(boxes), batch := self.facts.batches[-1]):
+            views = [view_of(self.facts, pixels, box) for box in boxes[start : start + batch]]
+            vectors.extend(self.runner.run(np.stack(views))[SCORES])
         return vectors
+
+
+def view_of(facts: CropFacts, pixels: Pixels, box: Box) -> Pixels:
+    size = facts.input_sizes[0]
+    return marked(pixels, box, size) if facts.marks_box else crop(pixels, box, facts.margin, size)
 
 
 def decode_detections(corners: Floats, scores: Floats, cut: float) -> list[Detection]:
@@ -73,3 +75,8 @@ def decode_detections(corners: Floats, scores: Floats, cut: float) -> list[Detec
         Detection(Kind(int(row.argmax()) + 1), float(row.max()), to_box(box))
         for box, row in zip(*suppress(corners, scores, cut), strict=True)
     ]
+
+
+def decode_boxes(corners: Floats, scores: Floats, cut: float) -> list[Detection]:
+    """The same whatever the scores stand for, with every box as an animal's."""
+    return decode_detections(corners, scores.max(axis=1, keepdims=True), cut)

@@ -7,10 +7,13 @@ import numpy as np
 
 from trapline_edge.geometry import overlaps, to_corners
 from trapline_edge.pipeline.examiner import Candidate
+from trapline_edge.pipeline.kalman import Tracker
 from trapline_edge.taxonomy import RollUp, track_belief
 from trapline_edge.values import UNNAMED, Detection, Floats, Kind
 
 _SAME_PLACE = 0.5
+_VIDEO_PATIENCE = 6
+"""Three seconds, at the usual two frames a second."""
 
 
 class _Track:
@@ -41,17 +44,21 @@ class _Track:
                 track_belief(mean, self._labelled)
             )
 
-    def verdict(self, detection: Detection) -> Detection:
-        return replace(
-            detection, kind=self.kind, taxon=self.taxon, taxon_confidence=self.taxon_confidence
-        )
+    def verdict(self, detection: Detection, number: int) -> Detection:
+        named = replace(detection, taxon=self.taxon, taxon_confidence=self.taxon_confidence)
+        if self.kind is not Kind.ANIMAL:
+            named = replace(named, viewpoint=None, anatomy=None)
+        return replace(named, kind=self.kind, track=number)
 
 
-def follow(frames: Sequence[Sequence[Candidate]], roll_up: RollUp) -> list[tuple[Detection, ...]]:
+def follow(
+    frames: Sequence[Sequence[Candidate]], roll_up: RollUp, is_video: bool = False
+) -> list[tuple[Detection, ...]]:
     """Each frame's detections, with the kind and name that their track voted for.
 
     At a frame a second an animal can be anywhere, so distance only ranks the matches. A new track
-    starts when there are more animals than tracks, or one looks like something else.
+    starts when there are more animals than tracks, or one looks like something else. In a video
+    that only settles the names: its tracks are the Kalman filter's.
     """
     tracks: list[_Track] = []
     members = []
@@ -65,7 +72,17 @@ def follow(frames: Sequence[Sequence[Candidate]], roll_up: RollUp) -> list[tuple
             else:
                 tracks.append(owners[index])
         members.append(list(zip(owners, candidates, strict=True)))
-    return [tuple(track.verdict(each.detection) for track, each in frame) for frame in members]
+    numbers, tracker = (
+        {track: n for n, track in enumerate(tracks, 1)},
+        Tracker(_VIDEO_PATIENCE, sampled=True),
+    )
+    verdicts = []
+    for frame in members:
+        boxes = [each.detection.box for _, each in frame]
+        own = tracker.step(boxes) if is_video else [numbers[track] for track, _ in frame]
+        pairs = zip(frame, own, strict=True)
+        verdicts.append(tuple(track.verdict(each.detection, n) for (track, each), n in pairs))
+    return verdicts
 
 
 def _match(tracks: list[_Track], arrivals: list[_Track], roll_up: RollUp) -> dict[int, _Track]:

@@ -1,14 +1,17 @@
-"""Occupied frames with their boxes drawn, and contact sheets with one frame for each event."""
+"""Occupied frames with their boxes drawn, a contact sheet of events, and each track's best crop."""
 
 import logging
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
+from trapline_edge.capture.crops import census_crop
 from trapline_edge.capture.picture import Picture, UnreadableError
 from trapline_edge.capture.video import with_pixels
 from trapline_edge.errors import TraplineError
+from trapline_edge.pipeline.selection import best_views
 from trapline_edge.reports.wording import printable, subject
 from trapline_edge.telemetry.documents import LookUp
 from trapline_edge.values import Burst, Failure, Finding, Frame, Kind
@@ -16,7 +19,7 @@ from trapline_edge.values import Burst, Failure, Finding, Frame, Kind
 _log = logging.getLogger(__name__)
 
 _COLOURS = {Kind.ANIMAL: "#ffd21f", Kind.PERSON: "#ff6b57", Kind.VEHICLE: "#56b4e9"}
-_LONG_SIDE = 1024
+_LONG_SIDE, _CROP_SIDE = 1024, 512
 _TILE = (384, 288)
 _CAPTION_HEIGHT = 44
 _COLUMNS, _ROWS = 4, 8
@@ -37,6 +40,7 @@ class AnnotatedReport:
     def add(self, result: Burst | Failure) -> None:
         if isinstance(result, Failure) or not result.event:
             return
+        self._save_crops(result)
         occupied = [pair for pair in result.findings if pair[1].detections]
         occupied.sort(key=lambda pair: -sum(each.confidence for each in pair[1].detections))
         for rank, (frame, finding) in enumerate(occupied):
@@ -70,6 +74,13 @@ class AnnotatedReport:
         sheet.save(self._folder / f"contact-sheet{suffix}.jpg", quality=85)
         self._tiles = []
 
+    def _save_crops(self, burst: Burst) -> None:
+        for frame, animal in best_views(burst.findings):
+            with suppress(UnreadableError):  # it is reported when its frame is drawn
+                crop = census_crop(with_pixels(frame), animal, _CROP_SIDE)
+                (folder := self._folder / "crops").mkdir(exist_ok=True)
+                crop.save(folder / f"{burst.event_id}-{animal.track}.jpg", quality=92)
+
     def _drawn(
         self, source: Image.Image, within: tuple[int, int], finding: Finding, burst: Burst
     ) -> Image.Image:
@@ -82,7 +93,7 @@ class AnnotatedReport:
             colour = _COLOURS[detection.kind]
             draw.rectangle(corners, outline=colour, width=2)
             name = subject(detection.kind, self._look_up(burst.bundle, detection.taxon))
-            text = f" {name} {detection.confidence:.0%} "
+            text = f" {name} {detection.confidence:.0%} {detection.viewpoint or ''}".rstrip() + " "
             _, _, text_width, text_height = font.getbbox(text + "j")
             left, top = min(left, image.width - text_width), max(0, top - text_height)
             draw.rectangle((left, top, left + font.getlength(text), top + text_height), fill=colour)

@@ -13,9 +13,10 @@ from typing import Any
 from trapline_edge.capture.video import is_video
 from trapline_edge.errors import TraplineError
 from trapline_edge.files import replacing
+from trapline_edge.geometry import Size, measures_of
 from trapline_edge.taxonomy import Name
 from trapline_edge.telemetry.documents import LookUp
-from trapline_edge.values import Burst, Detection, Failure, Finding, Frame, Kind
+from trapline_edge.values import Anatomy, Burst, Detection, Failure, Finding, Frame, Kind
 
 
 class MegaDetectorReport:
@@ -78,7 +79,9 @@ class MegaDetectorReport:
             "file": frame.file,
             "width": frame.size[0],
             "height": frame.size[1],
-            "detections": [self._detection(each, burst.bundle) | place for each in listed],
+            "detections": [
+                self._detection(each, burst.bundle, frame.size) | place for each in listed
+            ],
         }
         if frame.frame_rate:
             record |= {"frame_rate": frame.frame_rate, "frames_processed": [frame.number]}
@@ -93,7 +96,7 @@ class MegaDetectorReport:
             record["wic"] = {name: round(score, 4) for name, score in finding.wic.items()}
         return record
 
-    def _detection(self, detection: Detection, bundle: str) -> dict[str, Any]:
+    def _detection(self, detection: Detection, bundle: str, size: Size) -> dict[str, Any]:
         record: dict[str, Any] = {
             "category": str(detection.kind.value),
             "conf": round(detection.confidence, 4),
@@ -105,7 +108,11 @@ class MegaDetectorReport:
             ]
         if detection.traits:
             record["traits"] = dict(detection.traits)
-        return record
+        if detection.viewpoint:
+            record["viewpoint"] = detection.viewpoint
+        if detection.track:
+            record["track"] = detection.track
+        return record | _anatomy(detection.anatomy, size) if detection.anatomy else record
 
     def _category(self, name: Name, taxon: int) -> str:
         """The taxon's own number, unless an earlier run's bundle used it for another name."""
@@ -114,6 +121,25 @@ class MegaDetectorReport:
                 taxon += 1
             self._categories[name] = str(taxon)
         return self._categories[name]
+
+
+def _anatomy(anatomy: Anatomy, size: Size) -> dict[str, Any]:
+    mask, turn = anatomy.mask, anatomy.turn
+    parts = [
+        {"name": each.name, "conf": each.confidence, "bbox": each.box.rounded(4)}
+        for each in anatomy.parts
+    ]
+    said = {
+        "interest": anatomy.of_interest,
+        "census": anatomy.census,
+        "census_score": anatomy.census_score,
+        "census_region": anatomy.region and anatomy.region.rounded(4),
+        "turned_box": turn and [round(each, 1) for each in measures_of(turn, size)],
+        "mask": mask and {"bbox": mask.box.rounded(4), "rows": mask.rows},
+        "parts": parts or None,
+        "embedding": anatomy.embedding,
+    }
+    return {name: value for name, value in said.items() if value is not None}
 
 
 def _merged(records: list[str]) -> str:

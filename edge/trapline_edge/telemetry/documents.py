@@ -11,6 +11,7 @@ from trapline_edge.taxonomy import Name
 from trapline_edge.telemetry.messages import Alert, Heartbeat, Report, event_id
 from trapline_edge.telemetry.wire.fields import WireError
 from trapline_edge.values import Event, Sighting
+from trapline_edge.viewpoints import Viewpoint
 
 LookUp = Callable[[str, int], Name | None]
 """The name of a bundle's taxon, or None for an unnamed animal or a name that is not known."""
@@ -32,12 +33,14 @@ class SightingDocument(_Subject):
     rank: str | None
     species_confidence: _Share | None
     boxes: list[_Box]
+    viewpoint: Viewpoint | None = None
 
 
 class EventDocument(_Subject):
     """The most urgent sighting is repeated at the top, where a template can reach it."""
 
     box: _Box | None
+    viewpoint: Viewpoint | None = None
     event_id: str
     device: str
     time: datetime | None
@@ -98,6 +101,7 @@ def describe_event(device: str, report: Report, look_up: LookUp) -> EventDocumen
         count=lead.count,
         confidence=lead.confidence,
         box=lead.boxes[0] if lead.boxes else None,
+        viewpoint=lead.viewpoint,
         event_id=event_id(device, report.epoch, report.sequence),
         device=device,
         time=event.time,
@@ -145,4 +149,5 @@ def _describe(sighting: Sighting, name: Name | None) -> SightingDocument:
         rank=name.rank if name else None,
         species_confidence=round(sighting.taxon_confidence, 2) if sighting.taxon else None,
         boxes=[box.rounded(3) for box in sighting.boxes],
+        viewpoint=sighting.viewpoint,
     )

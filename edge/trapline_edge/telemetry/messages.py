@@ -19,6 +19,7 @@ from trapline_edge.values import (
     RuntimeState,
     Sighting,
 )
+from trapline_edge.viewpoints import Viewpoint
 
 Spans = tuple[tuple[int, int], ...]
 """Rising runs of sequence numbers, each as first and last."""
@@ -216,6 +217,20 @@ class Photo:
 
 
 @dataclass(frozen=True)
+class Study:
+    """The best view of one animal, to identify it by: a crop, or else an embedding."""
+
+    epoch: int
+    sequence: int
+    track: int
+    mark: Mark
+    viewpoint: Viewpoint | None
+    may_show_person: bool = False
+    jpeg: bytes = b""
+    embedding: bytes = b""
+
+
+@dataclass(frozen=True)
 class Part:
     """A piece of a message that is larger than the link carries."""
 
@@ -227,7 +242,18 @@ class Part:
 
 
 Message = (
-    Report | Alert | Naming | Heartbeat | Receipt | Gone | Backlog | Effort | Request | Photo | Part
+    Report
+    | Alert
+    | Naming
+    | Heartbeat
+    | Receipt
+    | Gone
+    | Backlog
+    | Effort
+    | Request
+    | Photo
+    | Part
+    | Study
 )
 
 

@@ -1,6 +1,7 @@
 """Values as the journal's rows hold them."""
 
 import json
+from collections.abc import Callable
 from dataclasses import replace
 
 from pydantic import TypeAdapter
@@ -14,9 +15,13 @@ _PORTRAIT = TypeAdapter(Portrait)
 
 def write_portrait(portrait: Portrait) -> str:
     # A path need not be valid Unicode, and only the json module can escape one that is not.
-    return _PORTRAIT.dump_json(replace(portrait, path=json.dumps(portrait.path))).decode()
+    return _PORTRAIT.dump_json(_with_paths(portrait, json.dumps), exclude_defaults=True).decode()
 
 
 def read_portrait(text: str) -> Portrait:
-    portrait = _PORTRAIT.validate_json(text)
-    return replace(portrait, path=json.loads(portrait.path))
+    return _with_paths(_PORTRAIT.validate_json(text), json.loads)
+
+
+def _with_paths(portrait: Portrait, change: Callable[[str], str]) -> Portrait:
+    studies = tuple(_with_paths(each, change) for each in portrait.studies)
+    return replace(portrait, path=change(portrait.path), studies=studies)

@@ -17,6 +17,7 @@ from trapline_edge.telemetry.link import Link, Received, Session
 from trapline_edge.telemetry.messages import Alert, Gone, Health, Outcome, Receipt, Request
 from trapline_edge.telemetry.outbox import Outbox
 from trapline_edge.telemetry.profiles import profile_of
+from trapline_edge.telemetry.studies import Studies
 from trapline_edge.telemetry.wire.events import SMALL_PAYLOAD
 from trapline_edge.telemetry.wire.fields import WireError
 from trapline_edge.telemetry.wishes import Wishes
@@ -70,6 +71,7 @@ class Uplink:
         self._allowance = Allowance(journal.database, self._link.meter, self._profile.daily_bytes)
         self._outbox = Outbox(journal, settings.broker, self._profile)
         self._wishes = Wishes(journal, settings.pictures)
+        self._studies = Studies(journal, settings.pictures)
         self._alerts: deque[tuple[float, Alert]] = deque(maxlen=8)
         self._stirred = threading.Event()
         self._finishing = self._last_try = self._closed = self._said_goodbye = False
@@ -261,15 +263,34 @@ class Uplink:
             self._journal.database.set_note(_LAST_CONTACT, int(time.time()))
 
     def _send_picture(self, courier: Courier) -> bool:
-        if not self._wishes.pending or Fault.BATTERY_LOW in self._health().faults:
+        wanted = self._wishes.pending or self._settings.pictures.census != "off"
+        if not wanted or self._room(Priority.PICTURE) < _FIRST_WORDS:
             return False
-        if self._room(Priority.PICTURE) < _FIRST_WORDS:
+        if Fault.BATTERY_LOW in self._health().faults:
             return False
+        return self._answer_wish(courier) if self._wishes.pending else self._send_study(courier)
+
+    def _send_study(self, courier: Courier) -> bool:
+        if not (study := self._studies.peek()):
+            return False
+        parcel = Parcel(topics.pictures(self._device), wire.encode(study))
+        if self._could_ever_afford(parcel):
+            if not self._affords(Priority.PICTURE, parcel):
+                return False
+            courier.deliver(parcel)
+        self._studies.mark_done()
+        self._account()
+        return True
+
+    def _could_ever_afford(self, picture: Parcel) -> bool:
+        cost = cost_of([picture], self._profile.largest_payload)
+        return self._allowance.could_ever_hold(Priority.PICTURE, cost)
+
+    def _answer_wish(self, courier: Courier) -> bool:
         wish, topic = self._wishes.pending[0], topics.pictures(self._device)
         photo = self._wishes.answer(wish)
         parcel = Parcel(topic, wire.encode(photo))
-        cost = cost_of([parcel], self._profile.largest_payload)
-        if not self._allowance.could_ever_hold(Priority.PICTURE, cost):
+        if not self._could_ever_afford(parcel):
             refusal = replace(photo, outcome=Outcome.TOO_COSTLY, marks=(), jpeg=b"")
             parcel = Parcel(topic, wire.encode(refusal))
         if not self._affords(Priority.PICTURE, parcel):

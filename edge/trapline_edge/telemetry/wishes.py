@@ -1,4 +1,4 @@
-"""Pictures, for a station that asks. No pixels leave the camera in any other way."""
+"""Pictures, for a station that asks."""
 
 import io
 import json
@@ -8,18 +8,18 @@ from pathlib import Path
 
 from PIL import Image
 
+from trapline_edge.capture.crops import census_crop
 from trapline_edge.capture.headers import read_frame
 from trapline_edge.capture.picture import Picture, UnreadableError
 from trapline_edge.capture.video import with_pixels
 from trapline_edge.config import PictureSettings
 from trapline_edge.telemetry.journal import Journal
 from trapline_edge.telemetry.messages import Form, Mark, Outcome, Photo, Request, Wish
-from trapline_edge.values import Box, Portrait
+from trapline_edge.values import Portrait
 
 MOST_BYTES = {Form.THUMBNAIL: 8000, Form.CROP: 3000}
 _LONG_SIDE = {Form.THUMBNAIL: 480, Form.CROP: 256}
 _QUALITIES = (70, 55, 40)
-_MARGIN = 0.05
 _MOST_MARKS = 30
 _ANSWERED, _REMEMBERED = "answered_tickets", 256
 
@@ -65,7 +65,7 @@ class Wishes:
             return json.loads(row[0]) if row else []
 
 
-def render(portrait: Portrait, form: Form) -> bytes:
+def render(portrait: Portrait, form: Form, for_census: bool = False) -> bytes:
     """Raises UnreadableError, also if another picture has since taken the file's name."""
     frame = read_frame(Path(portrait.path))
     if frame.fingerprint != portrait.fingerprint:
@@ -74,20 +74,9 @@ def render(portrait: Portrait, form: Form) -> bytes:
     side = _LONG_SIDE[form]
     if form is Form.THUMBNAIL:
         return small_jpeg(Image.fromarray(Picture(frame).decode((side, side // 2))), form)
-    box = portrait.detections[0].box
-    wanted = (round(side / max(box.width, 0.01)), round(side / max(box.height, 0.01)))
-    return small_jpeg(cut_out(Image.fromarray(Picture(frame).decode(wanted)), box), form)
-
-
-def cut_out(image: Image.Image, box: Box) -> Image.Image:
-    x, y, width, height = box
-    left, top = (
-        max(0, int((start - _MARGIN * length) * extent))
-        for start, length, extent in ((x, width, image.width), (y, height, image.height))
-    )
-    right = min(image.width, int((x + (1 + _MARGIN) * width) * image.width) + 1)
-    bottom = min(image.height, int((y + (1 + _MARGIN) * height) * image.height) + 1)
-    return image.crop((min(left, right - 1), min(top, bottom - 1), right, bottom))
+    animal = portrait.detections[0]
+    plain = animal if for_census else replace(animal, anatomy=None)
+    return small_jpeg(census_crop(frame, plain, side), form)
 
 
 def small_jpeg(image: Image.Image, form: Form) -> bytes:

@@ -11,6 +11,7 @@ from trapline_edge.capture.metadata import parse_time
 from trapline_edge.errors import TraplineError
 from trapline_edge.taxonomy import tidy
 from trapline_edge.values import Box, Detection, Kind
+from trapline_edge.viewpoints import VIEWPOINTS
 from trapline_labels.frames import Annotation, LabelledFrame, frame_of, kind_of
 
 _USUAL_THRESHOLD = 0.2
@@ -27,6 +28,7 @@ class _Detection(_Record):
     bbox: Box
     classifications: list[tuple[str, float]] | None = None
     frame_number: int | None = None
+    viewpoint: Any = None
 
 
 class _Image(_Record):
@@ -85,7 +87,8 @@ def read_results(content: object) -> Results:
         kind = kind_of(category)
         if not name and kind is Kind.ANIMAL and tidy(category) != "animal":
             name, belief = category, each.conf  # a detector whose own classes are species
-        detection = Detection(kind, each.conf, each.bbox, 0, belief)
+        viewpoint = each.viewpoint if each.viewpoint in VIEWPOINTS else None
+        detection = Detection(kind, each.conf, each.bbox, 0, belief, viewpoint=viewpoint)
         return Found(detection, name and tidy(name), each.frame_number)
 
     about = file.info.get("detector_metadata") or {}

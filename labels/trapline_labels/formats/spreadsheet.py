@@ -62,5 +62,11 @@ def _annotation(row: Row, picture: Path) -> Annotation:
                 box = in_shares(*box, read_frame(picture).size)
     interest = truth_of(row.text("aoi", "interest"))
     return Annotation(
-        row.text(*_SPECIES) or "animal", box, row.text("viewpoint"), interest, row.cells
+        row.text(*_SPECIES) or "animal",
+        box,
+        row.text("viewpoint"),
+        interest,
+        row.cells,
+        census=truth_of(row.text("census")),
+        individual=row.text("individual"),
     )

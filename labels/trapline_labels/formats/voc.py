@@ -43,6 +43,7 @@ def _annotation(item: ElementTree.Element, tree: ElementTree.Element) -> Annotat
         box,
         None if viewpoint in ("", "unspecified") else viewpoint,
         truth_of(item.findtext("interest") or item.findtext("aoi")),
+        census=truth_of(item.findtext("census")),
     )
 
 

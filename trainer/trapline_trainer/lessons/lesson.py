@@ -64,6 +64,8 @@ class Taught:
     curves: Mapping[str, Sequence[Point]]
     taxa: Sequence[Taxon] | None = None
     notes: Sequence[str] = field(default_factory=list)
+    companions: Mapping[str, MasterStage] = field(default_factory=dict)
+    """Other stages that it cannot do without."""
 
 
 def require(what: str, training: int, validation: int | None = None) -> None:

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 BACKBONE = "mobilenetv4_conv_small.e2400_r224_in1k"
 
 
-class _OnBackbone(nn.Module):
+class OnBackbone(nn.Module):
     mean: Tensor
     scale: Tensor
 
@@ -21,13 +21,15 @@ class _OnBackbone(nn.Module):
         self.register_buffer("mean", torch.tensor(settings["mean"]).reshape(3, 1, 1) * 255)
         self.register_buffer("scale", 1 / (torch.tensor(settings["std"]).reshape(3, 1, 1) * 255))
 
+    def normalised(self, image: Tensor) -> Tensor:
+        return (image.float().permute(0, 3, 1, 2) - self.mean) * self.scale
+
     def features(self, image: Tensor) -> Tensor:
-        normalised = (image.float().permute(0, 3, 1, 2) - self.mean) * self.scale
-        maps: Tensor = self.backbone.forward_features(normalised)
+        maps: Tensor = self.backbone.forward_features(self.normalised(image))
         return maps
 
 
-class WholeImageClassifier(_OnBackbone):
+class WholeImageClassifier(OnBackbone):
     """Scores each cell of a coarse grid, so that boxes can teach it where to look."""
 
     def __init__(self, outputs: int = 1, pretrained: bool = True) -> None:
@@ -44,7 +46,7 @@ class WholeImageClassifier(_OnBackbone):
         return self.cell_logits(image).amax((2, 3)).sigmoid()
 
 
-class CropClassifier(_OnBackbone):
+class CropClassifier(OnBackbone):
     """A choice among classes, or with one output a yes or no."""
 
     def __init__(self, outputs: int, pretrained: bool = True) -> None:

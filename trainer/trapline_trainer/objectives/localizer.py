@@ -1,6 +1,7 @@
 """The localizer's objective."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -27,8 +28,10 @@ _CELLS_PER_BOX = 10
 _BOX_WEIGHT = 4.0
 
 
-def localizer_objective(frames: Sequence[LabelledFrame]) -> Objective[list[Sample]]:
-    """`frames` are fully boxed, or empty."""
+def localizer_objective(
+    frames: Sequence[LabelledFrame], names: Sequence[str] = ()
+) -> Objective[list[Sample]]:
+    """`frames` are fully boxed, or empty. It tells `names` apart, or without any, the kinds."""
 
     def draw_one(size: Size, rng: Generator) -> Sample:
         chosen = [frames[index] for index in rng.integers(len(frames), size=4)]
@@ -40,10 +43,10 @@ def localizer_objective(frames: Sequence[LabelledFrame]) -> Objective[list[Sampl
         size = _SIZES[rng.integers(len(_SIZES))]
         return [draw_one(size, rng) for _ in range(count)]
 
-    return Objective(draw, _loss)
+    return Objective(draw, partial(_loss, names))
 
 
-def _loss(network: Localizer, samples: Sequence[Sample]) -> Tensor:
+def _loss(names: Sequence[str], network: Localizer, samples: Sequence[Sample]) -> Tensor:
     corners, presence, kinds = network.predict(tensor(np.stack([each.pixels for each in samples])))
     width, height = size_of(samples[0].pixels)
     grids = [(cell_origins(height // stride, width // stride), stride) for stride in STRIDES]
@@ -53,7 +56,7 @@ def _loss(network: Localizer, samples: Sequence[Sample]) -> Tensor:
     wanted = torch.zeros_like(presence)
     total = 0 * kinds.sum()  # every process must have a gradient for every weight
     for i, sample in enumerate(samples):
-        if all(each.kind is Kind.ANIMAL for each in sample.annotations):
+        if not names and all(each.kind is Kind.ANIMAL for each in sample.annotations):
             # A rock that is taken for something should be an animal, and raise no alarm.
             doubt = presence[i].detach().sigmoid().square()
             total = total - (doubt * kinds[i].log_softmax(1)[:, Kind.ANIMAL - 1]).sum()
@@ -63,7 +66,8 @@ def _loss(network: Localizer, samples: Sequence[Sample]) -> Tensor:
         cells, owners, quality = _assign(corners[i], presence[i], truth, centres, strides)
         wanted[i, cells] = quality
         box_loss = complete_box_iou_loss(corners[i, cells], truth[owners], reduction="sum")
-        true_kinds = tensor([each.kind - 1 for each in sample.annotations])[owners]
+        classes = [names.index(a.category) if names else a.kind - 1 for a in sample.annotations]
+        true_kinds = tensor(classes)[owners]
         kind_loss = cross_entropy(kinds[i, cells], true_kinds, reduction="sum")
         total = total + _BOX_WEIGHT * box_loss + kind_loss
     total = total + binary_cross_entropy_with_logits(presence, wanted, reduction="sum")

@@ -1,10 +1,13 @@
 """The starter's frames: what it learns from, and what it is calibrated on."""
 
+import csv
 import hashlib
 import io
 import subprocess
 import sys
 import zipfile
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import torch
@@ -24,6 +27,7 @@ SETS = ("missouri", "caltech-night", "caltech-mixed", "jura", "nacti-deployment"
 _BASE_PACKAGE = "zamba==2.7.2"
 _BASE_MEMBER = "zamba/object_detection/yolox/assets/yolox_tiny_640_20220528.pth"
 _BASE_SHA256 = "31f8690fc62f9d0756f1e8c09b0b02e5ade106173ed0a30743d47c004f88f4e0"
+_NAME_LENGTH = 23
 _FRAMES = TypeAdapter(list[LabelledFrame])
 
 
@@ -61,6 +65,22 @@ def read_split(data: Path, split: str) -> list[LabelledFrame]:
         for frame in frames
         if frame.split == split and (split == "val" or frame.camera not in held_out)
     ]
+
+
+def with_viewpoints(frames: Sequence[LabelledFrame], data: Path) -> list[LabelledFrame]:
+    """Model-labelled: a vision model looked at the boxes that people drew, and skipped doubts."""
+    with Path(__file__).with_name("viewpoints.csv").open(encoding="utf-8") as file:
+        known = {tuple(row[:3]): row[3] for row in csv.reader(file)}
+
+    def labelled(frame: LabelledFrame) -> LabelledFrame:
+        picture = frame.path.relative_to(data.absolute()).parts[0], frame.path.stem[:_NAME_LENGTH]
+        annotations = (
+            replace(each, viewpoint=known.get((*picture, str(number))))
+            for number, each in enumerate(frame.annotations)
+        )
+        return replace(frame, annotations=tuple(annotations))
+
+    return list(map(labelled, frames))
 
 
 def validation_frames(data: Path) -> list[LabelledFrame]:

@@ -10,9 +10,10 @@ from trapline_edge.bundle.folder import Bundle
 from trapline_edge.bundle.manifest import LabelerFacts
 from trapline_edge.taxonomy import Taxon
 from trapline_export.card import credits_table, stages_table, table
-from trapline_export.stage import Form
+from trapline_export.stage import Form, MasterStage
 from trapline_export.writer import check_replaceable, write_bundle
 from trapline_trainer.assembly import finish
+from trapline_trainer.lessons.head import teach_head
 from trapline_trainer.lessons.labeler import teach_labeler
 from trapline_trainer.lessons.lesson import Lesson
 from trapline_trainer.lessons.localizer import teach_localizer
@@ -24,6 +25,7 @@ from trapline_trainer.starter.data import (
     read_split,
     training_frames,
     validation_frames,
+    with_viewpoints,
 )
 
 NEW_CAMERA = "nacti-deployment"
@@ -50,6 +52,7 @@ def make_starter(data: Path, work: Path, output: Path) -> Bundle:
         "localizer": teach_localizer(finding, megadetector_lite(work)).stage,
         "labeler": teach_labeler(replace(lesson, training=frames + partly_boxed)).stage,
     }
+    trained["viewpoint"] = teach_sides(sides_lesson(data, work))
     every_int8: list[Form] = [("cpu", "int8"), ("jetson", "int8")]
     held_out = validation_frames(data)
     # The cut is for whole bursts from a camera unlike any that it learned from.
@@ -72,6 +75,16 @@ def make_starter(data: Path, work: Path, output: Path) -> Bundle:
         notice=textwrap.indent(base_notice(work).strip(), "    "),
     )
     return write_bundle(output, "starter", drafts, lesson.taxa, card)
+
+
+def sides_lesson(data: Path, work: Path) -> Lesson:
+    training, validation = (with_viewpoints(read_split(data, s), data) for s in ("train", "val"))
+    return Lesson(training, validation, work, licence=credits.LICENCE, credits=credits.TRAINING[:2])
+
+
+def teach_sides(lesson: Lesson) -> MasterStage:
+    """Its labels are too few for the yaws between, so it says only left or right."""
+    return teach_head(replace(lesson, epochs=20), "viewpoint", sides_only=True).stage
 
 
 def read_taxa() -> list[Taxon]:

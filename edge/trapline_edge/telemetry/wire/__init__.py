@@ -23,6 +23,7 @@ _CODECS: dict[type, tuple[Callable[[Any], bytes], Callable[[Reader], messages.Me
     messages.Request: (pictures.write_request, pictures.read_request),
     messages.Photo: (pictures.write_photo, pictures.read_photo),
     messages.Part: (pictures.write_part, pictures.read_part),
+    messages.Study: (pictures.write_study, pictures.read_study),
 }
 _TYPES = list(_CODECS)
 

@@ -1,6 +1,7 @@
 """The bytes of events, alerts and names."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timedelta, timezone
 from typing import get_args
 
@@ -16,7 +17,7 @@ from trapline_edge.values import Event, Sighting
 SMALL_PAYLOAD = 51
 """LoRaWAN's smallest payload in Europe. An event gives up boxes, and nothing else, to fit it."""
 
-_HAS_TIME, _HAS_ZONE, _UNTRUSTED = 1, 2, 4
+_HAS_TIME, _HAS_ZONE, _UNTRUSTED, _MORE_VIEWPOINTS = 1, 2, 4, 8
 _ZONE_STEP = timedelta(minutes=15)
 _MOST_ZONE_STEPS = 60
 _MOST_BOXES = 7
@@ -32,14 +33,20 @@ def write_report(report: Report) -> bytes:
             flags |= _HAS_ZONE
             when += (offset // _ZONE_STEP).to_bytes(1, "big", signed=True)
         when += varint(event.duration)
+    first, *others = (fields.viewpoint_number(each.viewpoint) for each in event.sightings)
+    tail = bytes(others) if any(others) else b""
+    flags |= first << 4 | _MORE_VIEWPOINTS * bool(tail)
     head = bytes([flags]) + fixed(report.epoch, 3) + varint(report.sequence)
     head += bytes.fromhex(event.bundle) + when + varint(event.frames)
-    bare = sum(len(_write_sighting(sighting, 0, last=False)) for sighting in event.sightings)
+    bare = len(tail) + sum(
+        len(_write_sighting(sighting, 0, last=False)) for sighting in event.sightings
+    )
     allowed = _share_boxes(event.sightings, (SMALL_PAYLOAD - 1 - len(head) - bare) // 4)
-    return head + b"".join(
+    body = b"".join(
         _write_sighting(sighting, boxes, last=number == len(allowed))
         for number, (sighting, boxes) in enumerate(zip(event.sightings, allowed, strict=True), 1)
     )
+    return head + body + tail
 
 
 def _share_boxes(sightings: Sequence[Sighting], room: int) -> list[int]:
@@ -63,7 +70,7 @@ def _write_sighting(sighting: Sighting, boxes: int, last: bool) -> bytes:
 
 def read_report(reader: Reader) -> Report:
     flags, epoch, sequence = reader.fixed(1), reader.fixed(3), reader.varint()
-    if flags > _HAS_TIME | _HAS_ZONE | _UNTRUSTED or (flags and not flags & _HAS_TIME):
+    if flags & (_HAS_ZONE | _UNTRUSTED) and not flags & _HAS_TIME:
         raise WireError(f"it has the unknown flags {flags:#04x}")
     bundle = reader.take(4).hex()
     time = _read_time(reader, flags)
@@ -73,6 +80,12 @@ def read_report(reader: Reader) -> Report:
     while not last:
         sighting, last = _read_sighting(reader)
         sightings.append(sighting)
+    others = reader.take(len(sightings) - 1) if flags & _MORE_VIEWPOINTS else b""
+    if flags & _MORE_VIEWPOINTS and not any(others):
+        raise WireError("it promises more viewpoints, and has none")
+    for place, number in enumerate([flags >> 4, *others]):
+        if number:
+            sightings[place] = replace(sightings[place], viewpoint=fields.viewpoint_of(number))
     if not sequence or not frames:
         raise WireError("an event has no number or no frames")
     event = Event(time, duration, frames, bundle, tuple(sightings), not flags & _UNTRUSTED)

@@ -8,6 +8,7 @@ from trapline_edge.errors import TraplineError
 from trapline_edge.taxonomy import MAX_TAXA
 from trapline_edge.telemetry.messages import Spans
 from trapline_edge.values import UNNAMED, Box, Kind
+from trapline_edge.viewpoints import VIEWPOINTS, Viewpoint
 
 _TIME_ZERO = datetime(1970, 1, 1)
 _VARINT_BYTES = 8
@@ -51,6 +52,16 @@ def box(value: Box) -> bytes:
     right = min(max(round((value.x + value.width) * 255), left + 1), 255)
     bottom = min(max(round((value.y + value.height) * 255), top + 1), 255)
     return bytes([left, top, right, bottom])
+
+
+def viewpoint_number(viewpoint: Viewpoint | None) -> int:
+    return VIEWPOINTS.index(viewpoint) + 1 if viewpoint else 0
+
+
+def viewpoint_of(number: int) -> Viewpoint | None:
+    if number > len(VIEWPOINTS):
+        raise WireError(f"it has the unknown viewpoint {number}")
+    return VIEWPOINTS[number - 1] if number else None
 
 
 def clock(time: datetime) -> bytes:

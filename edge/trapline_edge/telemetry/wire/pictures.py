@@ -1,11 +1,12 @@
 """The bytes of requests, of pictures, and of the parts that long messages travel in."""
 
-from trapline_edge.telemetry.messages import Form, Mark, Outcome, Part, Photo, Request, Wish
+from trapline_edge.telemetry.messages import Form, Mark, Outcome, Part, Photo, Request, Study, Wish
 from trapline_edge.telemetry.wire import fields
 from trapline_edge.telemetry.wire.fields import Reader, WireError, fixed, varint
 
 MOST_PARTS = 2048
-_PEOPLE = 0x80
+_PEOPLE, _EMBEDDING = 0x80, 0x40
+_JPEG = b"\xff\xd8\xff"
 
 
 def write_request(request: Request) -> bytes:
@@ -37,9 +38,28 @@ def read_photo(reader: Reader) -> Photo:
     form, outcome = reader.choice(Form, number), reader.choice(Outcome)
     marks = tuple(Mark(*reader.subject(), reader.box()) for _ in range(reader.varint()))
     jpeg = reader.take(reader.remaining)
-    if jpeg.startswith(b"\xff\xd8\xff") != (outcome is Outcome.SENT):
+    if jpeg.startswith(_JPEG) != (outcome is Outcome.SENT):
         raise WireError("a picture is not a JPEG, or comes with a refusal")
     return Photo(epoch, sequence, form, outcome, bool(person), marks, jpeg)
+
+
+def write_study(study: Study) -> bytes:
+    flags = _PEOPLE * study.may_show_person | _EMBEDDING * bool(study.embedding)
+    head = fixed(study.epoch, 3) + varint(study.sequence) + varint(study.track)
+    head += bytes([flags | fields.viewpoint_number(study.viewpoint)])
+    head += fields.subject(study.mark.kind, study.mark.taxon) + fields.box(study.mark.box)
+    return head + (study.embedding or study.jpeg)
+
+
+def read_study(reader: Reader) -> Study:
+    place = reader.fixed(3), reader.varint(), reader.varint()
+    flags, mark = reader.fixed(1), Mark(*reader.subject(), reader.box())
+    facts = mark, fields.viewpoint_of(flags % _EMBEDDING), bool(flags & _PEOPLE)
+    content = reader.take(reader.remaining)
+    if not (content if flags & _EMBEDDING else content.startswith(_JPEG)):
+        raise WireError("a study holds neither a JPEG nor an embedding")
+    jpeg, embedding = (b"", content) if flags & _EMBEDDING else (content, b"")
+    return Study(*place, *facts, jpeg, embedding)
 
 
 def write_part(part: Part) -> bytes:
