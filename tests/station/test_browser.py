@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from support.brokers import eventually
+from support.clips import crossing
 from support.command import start
 from support.stations import BOX, NAMES, Sender
 from trapline_edge.taxonomy import Name
@@ -115,6 +116,46 @@ def test_a_box_is_drawn_and_moved_with_a_pointer(page, base, ridge):
     page.wait_for_url(re.compile("/review"))
     [drawn] = base.get(f"events/{identity}")["pictures"][0]["boxes"]
     assert drawn["box"] == pytest.approx([0.35, 0.25, 0.25, 0.25], abs=0.01)
+
+
+def test_an_animal_is_marked_by_keyboard(page, base, ridge):
+    identity = ridge.send()
+    ridge.send_picture(1, marks=[Mark(Kind.ANIMAL, 2, BOX)])
+    ridge.receipt()
+    page.goto(f"{base.url}/events/{identity}")
+    expect(page.locator("#stage .outline")).to_have_count(1)
+    for key in ["i", "c", "c", "]", "]", "m", "ArrowRight", "p", "p", "x"]:
+        page.keyboard.press(key)
+    expect(page.locator("#stage")).to_contain_text("red fox · AoI · not census")
+    page.keyboard.press("k")
+    page.wait_for_url(re.compile("/review"))
+    marks = base.get(f"events/{identity}")["pictures"][0]["boxes"][0]["marks"]
+    assert (marks["interest"], marks["census"], marks["angle"]) == (True, False, 15)
+    assert marks["region"] == pytest.approx([0.25, 0.44, 0.12, 0.12])
+    assert [each["name"] for each in marks["parts"]] == ["head"]
+    page.goto(f"{base.url}/events/{identity}")
+    expect(page.locator("#stage .detail")).to_have_count(2)
+
+
+def test_an_animal_is_followed_through_a_clip(page, base, tmp_path):
+    path, boxes = crossing(tmp_path / "pond.avi")
+    page.goto(f"{base.url}/clips")
+    page.locator("[type=file]").set_input_files(path)
+    page.get_by_role("button", name="Add").click()
+    page.get_by_role("link", name="pond.avi").click()
+    page.get_by_label("Individual").fill(MARKUP)
+    frame, (x, y, width, height) = page.locator("#stage image").bounding_box(), boxes[0]
+    for step, share in ((page.mouse.down, 0), (page.mouse.up, 1)):
+        across, down = (x + share * width) * frame["width"], (y + share * height) * frame["height"]
+        page.mouse.move(frame["x"] + across, frame["y"] + down, steps=4)
+        step()
+    page.get_by_role("button", name="Follow").click()
+    expect(page.get_by_text("The tracker lost it here.")).to_be_visible()
+    expect(page.get_by_label("Frame", exact=True)).to_have_value("6")
+    page.keyboard.press("x")
+    expect(page.locator("#log li").first).to_have_text(
+        f"local said that {MARKUP} is not in frame 6"
+    )
 
 
 def test_deployments_and_a_clock_are_edited_in_the_page(page, base, ridge, tmp_path):

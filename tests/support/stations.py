@@ -32,6 +32,7 @@ _CHANNELS = {
     messages.Effort: "effort",
     messages.Gone: "gone",
     messages.Photo: "pictures",
+    messages.Study: "pictures",
 }
 
 

@@ -48,7 +48,7 @@ def _copy(source: Store, target: Store) -> int:
     with source.read() as reading, target.write() as writing:
         writing.execute(tables.station.delete())
         for table in tables.metadata.sorted_tables:
-            size = 100 if table is tables.pictures else 5000
+            size = 100 if "jpeg" in table.c else 5000
             rows = reading.execute(select(table).execution_options(yield_per=size))
             for page in rows.partitions():
                 writing.execute(table.insert(), [row._asdict() for row in page])

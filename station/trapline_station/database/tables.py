@@ -266,3 +266,44 @@ logins = Table(
     _needed("name", Text),
     Column("expires", BigInteger),
 )
+
+studies = Table(  # a crop is among the event's pictures, named after its track
+    "studies",
+    metadata,
+    Column("event", BigInteger, ForeignKey("events.id"), primary_key=True),
+    _key("track", Integer),
+    _needed("label", Text),
+    Column("viewpoint", Text),
+    Column("embedding", LargeBinary),
+)
+
+clips = Table(
+    "clips",
+    metadata,
+    _id(),
+    _needed("name", Text),
+    _needed("author", Text),
+    _needed("made", BigInteger),
+    _needed("width", Integer),
+    _needed("height", Integer),
+)
+
+clip_frames = Table(
+    "clip_frames",
+    metadata,
+    Column("clip", BigInteger, ForeignKey("clips.id"), primary_key=True),
+    _key("frame", Integer),
+    _needed("number", Integer),  # in the video, of which only some frames are kept
+    _needed("found", Text),
+    _needed("jpeg", LargeBinary),
+)
+
+clip_steps = Table(  # only ever added to
+    "clip_steps",
+    metadata,
+    _id(),
+    Column("clip", BigInteger, ForeignKey("clips.id"), nullable=False, index=True),
+    _needed("author", Text),
+    _needed("made", BigInteger),
+    _needed("content", Text),
+)

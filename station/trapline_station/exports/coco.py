@@ -1,8 +1,9 @@
 """COCO Camera Traps: of every event, or of reviewed frames as a dataset to train on."""
 
 import json
+import math
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
 from itertools import count
 from pathlib import Path
@@ -119,11 +120,37 @@ def _annotations(image: _Image) -> Iterator[dict[str, Any]]:
     for each in image.boxes:
         annotation: dict[str, Any] = {"category_id": each.label}
         if picture := image.picture:
-            scales = (picture.width, picture.height) * 2
-            annotation["bbox"] = [round(a * b, 1) for a, b in zip(each.box, scales, strict=True)]
+            annotation["bbox"] = _in_pixels(each.box, picture)
+            annotation |= _marks(each, picture)
         else:
             annotation["bbox_relative"] = each.box
         yield annotation | ({"viewpoint": each.viewpoint} if each.viewpoint else {})
     for seen in image.unboxed:
         annotation = {"category_id": seen.label, "count": seen.count}
         yield annotation | ({"viewpoint": seen.viewpoint} if seen.viewpoint else {})
+
+
+def _in_pixels(box: Sequence[float], picture: ShownPicture) -> list[float]:
+    return [round(a * b, 1) for a, b in zip(box, (picture.width, picture.height) * 2, strict=True)]
+
+
+def _marks(animal: ShownBox, picture: ShownPicture) -> dict[str, Any]:
+    if not (marks := animal.marks):
+        return {}
+    said: dict[str, Any] = {"interest": marks.interest, "census": marks.census}
+    if marks.region:
+        said["census_region"] = _in_pixels(marks.region, picture)
+    if marks.angle is not None:
+        said["turned_box"] = _turned(_in_pixels(animal.box, picture), marks.angle)
+    # Where any part is marked, an animal with none is known to show none.
+    if any(each.marks and each.marks.parts for each in picture.boxes):
+        said["parts"] = [{"name": p.name, "bbox": _in_pixels(p.box, picture)} for p in marks.parts]
+    return {name: value for name, value in said.items() if value is not None}
+
+
+def _turned(box: Sequence[float], degrees: float) -> list[float]:
+    """The box at that angle around the ellipse that fills this one."""
+    x, y, width, height = box
+    sine, cosine = math.sin(math.radians(degrees)), math.cos(math.radians(degrees))
+    sides = math.hypot(width * cosine, height * sine), math.hypot(width * sine, height * cosine)
+    return [round(each, 1) for each in (x + width / 2, y + height / 2, *sides, degrees)]

@@ -149,6 +149,8 @@ class Intake:
                 upkeep.note_gone(connection, camera.name, message)
             case messages.Photo():
                 upkeep.note_photo(connection, camera.name, message, self._names)
+            case messages.Study():
+                upkeep.note_study(connection, camera.name, message, self._names)
 
 
 def _set_aside(connection: Connection, letter: Letter, cause: str) -> None:

@@ -19,7 +19,7 @@ CHANNELS: dict[str, tuple[type, ...]] = {
     "alerts": (messages.Alert,),
     "effort": (messages.Effort,),
     "gone": (messages.Gone, Part),
-    "pictures": (messages.Photo, Part),
+    "pictures": (messages.Photo, messages.Study, Part),
     "heartbeat": (messages.Heartbeat,),
     "names": (Naming,),
 }
@@ -81,7 +81,9 @@ def _from_document(camera: str, document: EventDocument) -> list[Message]:
             boxes = tuple(Box(*box) for box in each.boxes)
             scores = each.confidence, each.species_confidence or 0.0
             sightings.append(
-                Sighting(Kind[each.kind.upper()], each.taxon, each.count, *scores, boxes)
+                Sighting(
+                    Kind[each.kind.upper()], each.taxon, each.count, *scores, boxes, each.viewpoint
+                )
             )
             if each.species:
                 latin, rank = each.scientific_name or "", each.rank or "other"

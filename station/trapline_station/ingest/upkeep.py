@@ -1,6 +1,6 @@
 """Storing all that a camera says besides its events."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, case, select
@@ -12,10 +12,12 @@ from trapline_edge.telemetry.messages import (
     Form,
     Gone,
     Heartbeat,
+    Mark,
     Outcome,
     Part,
     Photo,
     Stint,
+    Study,
 )
 from trapline_edge.telemetry.packing import join
 from trapline_edge.telemetry.wire.fields import WireError
@@ -27,12 +29,13 @@ from trapline_station.database.tables import (
     losses,
     parts,
     stints,
+    studies,
     wishes,
 )
 from trapline_station.records.changes import ticket
 from trapline_station.records.naming import Names
 from trapline_station.records.observations import read_events
-from trapline_station.records.pictures import NamedMark, add_picture
+from trapline_station.records.pictures import NamedMark, add_picture, crop_name
 from trapline_station.records.seconds import now
 
 _UNANSWERED = 3
@@ -97,19 +100,47 @@ def note_gone(connection: Connection, camera: str, gone: Gone) -> None:
         connection.execute(losses.insert(), rows)
 
 
-def note_photo(connection: Connection, camera: str, photo: Photo, names: Names) -> None:
-    key = {"camera": camera, "epoch": photo.epoch, "sequence": photo.sequence}
+def note_study(connection: Connection, camera: str, study: Study, names: Names) -> None:
+    if study.track >= 2**31:
+        raise WireError("it has an impossible track")
+    event, marks = _event_shown(connection, camera, study, [study.mark], names)
+    if study.jpeg:
+        _keep_picture(connection, event, crop_name(study.track), study, marks, is_crop=True)
+    row = {"event": event, "track": study.track, "label": marks[0].label}
+    said = {"viewpoint": study.viewpoint, "embedding": study.embedding or None}
+    connection.execute(insert(connection, studies).on_conflict_do_nothing(), row | said)
+
+
+def _event_shown(
+    connection: Connection, camera: str, shown: Photo | Study, marks: Sequence[Mark], names: Names
+) -> tuple[int, list[NamedMark]]:
+    key = {"camera": camera, "epoch": shown.epoch, "sequence": shown.sequence}
     if not (event := connection.scalar(select(events.c.id).filter_by(**key))):
         raise WireError("it is a picture of an event that has not come")
     bundle = read_events(connection, [event])[0].event.bundle
-    names.load(connection, [(camera, bundle, mark.taxon) for mark in photo.marks])
-    marks = [NamedMark.of(mark, names.get(camera, bundle, mark.taxon)) for mark in photo.marks]
+    names.load(connection, [(camera, bundle, mark.taxon) for mark in marks])
+    return event, [NamedMark.of(mark, names.get(camera, bundle, mark.taxon)) for mark in marks]
+
+
+def _keep_picture(
+    connection: Connection,
+    event: int,
+    name: str,
+    shown: Photo | Study,
+    marks: list[NamedMark],
+    is_crop: bool,
+) -> None:
+    try:
+        add_picture(connection, event, name, shown.jpeg, marks, shown.may_show_person, is_crop)
+    except UnreadableError as error:
+        raise WireError(f"its picture is {error}") from error
+
+
+def note_photo(connection: Connection, camera: str, photo: Photo, names: Names) -> None:
+    event, marks = _event_shown(connection, camera, photo, photo.marks, names)
     if photo.outcome is Outcome.SENT:
-        name, is_crop = photo.form.name.lower(), photo.form is Form.CROP
-        try:
-            add_picture(connection, event, name, photo.jpeg, marks, photo.may_show_person, is_crop)
-        except UnreadableError as error:
-            raise WireError(f"its picture is {error}") from error
+        name = photo.form.name.lower()
+        _keep_picture(connection, event, name, photo, marks, photo.form is Form.CROP)
     asked = wishes.update().filter_by(event=event, form=int(photo.form), outcome=None)
     if connection.execute(asked.values(outcome=int(photo.outcome))).rowcount:
         connection.execute(cameras.update().filter_by(name=camera).values(wishes_changed=True))

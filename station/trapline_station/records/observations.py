@@ -99,6 +99,7 @@ def _subjects(stored: Stored, names: Names, review: Review | None) -> Iterator[d
                 "awaits_name": bool(each.taxon) and not name,
                 "count": each.count,
                 "confidence": each.confidence,
+                "viewpoint": each.viewpoint,
             }
 
 

@@ -14,7 +14,7 @@ from trapline_edge.capture.picture import reading
 from trapline_edge.taxonomy import Name, tidy
 from trapline_edge.telemetry.messages import Mark
 from trapline_edge.values import Box, Kind
-from trapline_station.database.tables import pictures
+from trapline_station.database.tables import pictures, studies
 from trapline_station.records.verdicts import Review
 
 _MOST_PIXELS = 4_000_000
@@ -53,6 +53,18 @@ class Picture:
         return Kind.PERSON in kinds or (self.may_show_person and not cleared)
 
 
+@dataclass(frozen=True)
+class StudyView:
+    """The view of one animal that its camera chose to identify it by."""
+
+    track: int
+    label: str
+    viewpoint: str | None
+    picture: str | None
+    """Its name among the event's pictures."""
+    embedding: list[int] | None
+
+
 def add_picture(
     connection: Connection,
     event: int,
@@ -86,6 +98,24 @@ def list_pictures(connection: Connection, events: Collection[int]) -> dict[int, 
         values: dict[str, Any] = dict(row) | {"marks": _MARKS.validate_json(row["marks"])}
         listed[row["event"]].append(Picture(**values))
     return listed
+
+
+def crop_name(track: int) -> str:
+    return f"track {track}"
+
+
+def list_studies(connection: Connection, event: int) -> list[StudyView]:
+    rows = connection.execute(select(studies).filter_by(event=event).order_by(studies.c.track))
+    return [
+        StudyView(
+            row.track,
+            row.label,
+            row.viewpoint,
+            None if row.embedding else crop_name(row.track),
+            row.embedding and memoryview(bytes(row.embedding)).cast("b").tolist(),
+        )
+        for row in rows
+    ]
 
 
 def read_jpeg(connection: Connection, picture: int) -> bytes:

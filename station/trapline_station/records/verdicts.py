@@ -6,22 +6,11 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from sqlalchemy import Connection, select
 
+from trapline_edge.bundle.manifest import TraitName
 from trapline_edge.taxonomy import tidy
 from trapline_edge.values import Box
+from trapline_edge.viewpoints import Viewpoint
 from trapline_station.database.tables import reviews
-
-Viewpoint = Literal[
-    "left",
-    "front-left",
-    "front",
-    "front-right",
-    "right",
-    "back-right",
-    "back",
-    "back-left",
-    "top",
-    "bottom",
-]
 
 
 def _name(text: str) -> str:
@@ -37,6 +26,9 @@ def _inside(box: Box) -> Box:
     return box
 
 
+InsideBox = Annotated[Box, AfterValidator(_inside)]
+
+
 class _Closed(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -48,11 +40,28 @@ class Seen(_Closed):
     viewpoint: Viewpoint | None = None
 
 
+class MarkedPart(_Closed):
+    name: Annotated[TraitName, AfterValidator(tidy)]
+    box: InsideBox
+
+
+class Marks(_Closed):
+    """Of one animal. None is for what the reviewer did not say."""
+
+    interest: bool | None = None
+    census: bool | None = None
+    region: InsideBox | None = None
+    angle: Annotated[float, Field(ge=-360, le=360)] | None = None
+    """Degrees clockwise from upright."""
+    parts: Annotated[tuple[MarkedPart, ...], Field(max_length=100)] = ()
+
+
 class Outline(_Closed):
     picture: int
     sighting: Annotated[int, Field(ge=0)]
     """Its place in `sightings`."""
-    box: Annotated[Box, AfterValidator(_inside)]
+    box: InsideBox
+    marks: Marks = Marks()
 
 
 class Review(_Closed):

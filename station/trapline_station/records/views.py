@@ -22,7 +22,7 @@ from trapline_station.records.naming import Names, list_taxa
 from trapline_station.records.pictures import Picture, list_pictures
 from trapline_station.records.privacy import Disclosure, Position
 from trapline_station.records.seconds import from_clock, in_zone
-from trapline_station.records.verdicts import Review, standing_reviews
+from trapline_station.records.verdicts import Marks, Review, standing_reviews
 
 _KINDS = ("blank", *(kind.word for kind in Kind))
 _PAGE = 2000
@@ -54,6 +54,7 @@ class ShownBox:
     """x, y, width and height, as shares of the frame."""
     confidence: float | None = None
     viewpoint: str | None = None
+    marks: Marks | None = None
 
 
 @dataclass(frozen=True)
@@ -198,6 +199,7 @@ class Viewer:
                     each.box.rounded(4),
                     None,
                     seen.viewpoint,
+                    each.marks,
                 )
                 for each in review.boxes
                 if each.picture == picture.id and (seen := review.sightings[each.sighting])

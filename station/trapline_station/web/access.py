@@ -26,6 +26,7 @@ COOKIE = "trapline_login"
 AT_THE_KEYBOARD = User("local", "admin")
 """Whoever uses a station on loopback that has no users."""
 
+MOST_CLIP_BYTES = 200_000_000
 _MOST_BYTES = 5_000_000
 _TRIES, _LOCKOUT, _MOST_TRACKED = 10, 600.0, 10_000
 _HEADERS = {
@@ -145,8 +146,9 @@ class Gate:
         if scope["method"] in ("GET", "HEAD"):
             return None
         headers = Headers(scope=scope)
-        if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > _MOST_BYTES:
-            return 413, f"a request must state its length, of {_MOST_BYTES // 10**6} MB at most"
+        most = MOST_CLIP_BYTES if scope["path"] == "/api/clips" else _MOST_BYTES
+        if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > most:
+            return 413, f"a request must state its length, of {most // 10**6} MB at most"
         if site := headers.get("sec-fetch-site"):
             own = site == "same-origin"
         elif origin := headers.get("origin"):  # browsers send only this over plain HTTP

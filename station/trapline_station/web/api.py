@@ -28,7 +28,7 @@ from trapline_station.records.deployment_forms import read_row, read_sheet
 from trapline_station.records.feed import BLANK_IS_NONE, Filters, search
 from trapline_station.records.fleet import CameraView, list_cameras
 from trapline_station.records.naming import list_taxa
-from trapline_station.records.pictures import read_jpeg
+from trapline_station.records.pictures import StudyView, list_studies, read_jpeg
 from trapline_station.records.privacy import Disclosure
 from trapline_station.records.verdicts import Review
 from trapline_station.records.views import EventView
@@ -108,6 +108,12 @@ def event(visit: Reader, event_id: str) -> EventView:
 def reviews(visit: Reader, event_id: str) -> list[listings.ReviewView]:
     """Every review of an event, the one that counts first."""
     return listings.list_reviews(visit.connection, visit.viewer().find(event_id))
+
+
+@router.get("/events/{event_id}/studies")
+def studies(visit: Reader, event_id: str) -> list[StudyView]:
+    """The census crop or embedding that the camera sent for each animal."""
+    return list_studies(visit.connection, visit.viewer().find(event_id))
 
 
 @router.post("/events/{event_id}/reviews", status_code=204)

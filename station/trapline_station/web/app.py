@@ -14,7 +14,7 @@ from starlette.middleware.gzip import GZipMiddleware
 
 from trapline_edge.errors import TraplineError
 from trapline_station.records.changes import NotFoundError
-from trapline_station.web import api, logins, pages
+from trapline_station.web import api, clips, logins, pages
 from trapline_station.web.access import Gate, Station
 from trapline_station.web.rendering import render
 
@@ -28,7 +28,7 @@ def create_app(station: Station) -> FastAPI:
         redoc_url=None,
     )
     app.state.station = station
-    for module in (api, pages, logins):
+    for module in (api, pages, clips, logins):
         app.include_router(module.router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.add_middleware(GZipMiddleware, compresslevel=1)

@@ -1,7 +1,7 @@
 """The pages."""
 
 from collections import Counter
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any
 from urllib.parse import quote, urlencode
 
 from fastapi import APIRouter, Query, Request, Response
@@ -10,13 +10,13 @@ from fastapi.responses import RedirectResponse
 from pydantic import Field
 from sqlalchemy import select
 
+from trapline_edge.viewpoints import VIEWPOINTS
 from trapline_station.database.tables import cameras
 from trapline_station.ecology.survey import Scope
 from trapline_station.records import listings
 from trapline_station.records.feed import Filters, cursor_after, search
 from trapline_station.records.hearing import listening_since
 from trapline_station.records.naming import list_taxa
-from trapline_station.records.verdicts import Viewpoint
 from trapline_station.web import api
 from trapline_station.web.access import Admin, Reader, Visit
 from trapline_station.web.chart import draw_chart
@@ -99,7 +99,8 @@ def event(request: Request, visit: Reader, event_id: str) -> Response:
         reviews=listings.list_reviews(visit.connection, number),
         wishes=listings.list_wishes(visit.connection, number),
         species=list(viewer.taxa),
-        viewpoints=get_args(Viewpoint),
+        viewpoints=VIEWPOINTS,
+        studies=api.studies(visit, event_id),
     )
 
 

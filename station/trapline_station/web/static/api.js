@@ -4,7 +4,7 @@ export async function send(url, body, method = "POST") {
   const isFile = body instanceof File;
   const response = await fetch(url, {
     method,
-    headers: { "content-type": isFile ? "text/csv" : "application/json" },
+    headers: { "content-type": isFile ? "application/octet-stream" : "application/json" },
     body: isFile ? body : JSON.stringify(body),
   }).catch(() => {
     throw new Error("The station cannot be reached, and nothing was saved.");
@@ -13,6 +13,7 @@ export async function send(url, body, method = "POST") {
     const { detail } = await response.json().catch(() => ({ detail: response.statusText }));
     throw new Error(`${detail[0].toUpperCase()}${detail.slice(1)}.`);
   }
+  return response;
 }
 
 const reviewsOf = (eventId) => `/api/events/${encodeURIComponent(eventId)}/reviews`;

@@ -1,6 +1,7 @@
 // The event page: its frames and boxes and, for an admin, the review.
 
 import { saveReview, undoReview } from "./api.js";
+import { MARKINGS, describeMarks, readMarks, writeMarks } from "./marks.js";
 import { Stage, moved, resized } from "./stage.js";
 
 const page = document.getElementById("event");
@@ -23,20 +24,30 @@ const sightingOf = ({ label, kind }) =>
 const frames = event.pictures.map((picture) => ({
   picture,
   seen: picture.reviewed,
-  boxes: picture.is_crop ? [] : picture.boxes.map((each) => ({ box: each.box, of: sightingOf(each) })),
+  boxes: picture.is_crop
+    ? []
+    : picture.boxes.map((each) => ({ box: each.box, of: sightingOf(each), marks: readMarks(each.marks) })),
 }));
 let [frame, sighting, chosen] = [frames[0], sightings[0], null];
+let detail = null; // the chosen animal's region or part, while that is what is edited
+const target = () => (chosen?.marks.details.includes(detail) ? detail : chosen);
+// Details come last, so that they lie on top and can be picked.
+const shapes = () => [
+  ...frame.boxes.map((each) => [each, each]),
+  ...frame.boxes.flatMap((each) => each.marks.details.map((one) => [each, one])),
+];
 const editable = () => Boolean(panel && frame && !frame.picture.is_crop);
 
 function drawBoxes() {
   const unseen = event.model.flatMap(({ boxes, species, kind }) =>
     boxes.map((box) => ({ box, kind, label: species ?? kind })),
   );
-  const shown = frame?.boxes.map((each) => ({
+  const shown = frame && shapes().map(([{ of, marks }, each]) => ({
     box: each.box,
-    label: each.of.species,
-    kind: kindOf(each.of.species),
-    chosen: each === chosen,
+    chosen: each === target(),
+    ...(each.name
+      ? { label: each.name, kind: "detail" }
+      : { label: `${of.species ?? "animal"}${describeMarks(marks)}`, kind: kindOf(of.species), angle: marks.angle }),
   }));
   stage.draw(shown ?? unseen);
 }
@@ -93,7 +104,7 @@ function changed(change) {
 
 function createBox(box) {
   changed(() => {
-    frame.boxes.push((chosen = { box, of: sighting }));
+    frame.boxes.push((chosen = { box, of: sighting, marks: readMarks() }));
     const boxed = frame.boxes.filter((each) => each.of === sighting).length;
     sighting.count = Math.max(sighting.count, boxed);
   });
@@ -105,7 +116,9 @@ function review(verdict) {
   const pictures = seen.map((each) => each.picture.id);
   if (verdict !== "keep") return { verdict, pictures };
   const boxes = seen.flatMap(({ picture, boxes }) =>
-    boxes.map(({ box, of }) => ({ picture: picture.id, sighting: sightings.indexOf(of), box })),
+    boxes.map(({ box, of, marks }) => (
+      { picture: picture.id, sighting: sightings.indexOf(of), box, marks: writeMarks(marks) }
+    )),
   );
   const named = sightings.map((each) => ({ ...each, species: each.species ?? "animal" }));
   return { verdict, pictures, sightings: named, boxes };
@@ -138,18 +151,30 @@ const actions = {
     changed(() => (sighting.viewpoint = after(viewpoints, sighting.viewpoint)));
   },
   nextFrame: () => showFrame(after(frames, frame)),
-  nextBox: () => editable() && changed(() => (chosen = after(frame.boxes, chosen))),
+  nextBox: () => editable() && changed(() => ([chosen, detail] = [after(frame.boxes, chosen), null])),
   giveBox: () => chosen && changed(() => (chosen.of = sighting)),
-  deleteBox: () => chosen && changed(() => (frame.boxes = frame.boxes.filter((each) => each !== chosen))),
+  deleteBox() {
+    const list = target() === chosen ? frame?.boxes : chosen.marks.details;
+    if (list?.includes(target())) changed(() => list.splice(list.indexOf(target()), 1));
+  },
   newBox() {
     if (!editable()) throw new Error("Boxes need a whole frame: request a thumbnail.");
     createBox([0.4, 0.4, 0.2, 0.2]);
   },
 };
+for (const [name, marking] of Object.entries(MARKINGS)) {
+  actions[name] = () => {
+    if (!editable()) throw new Error("Marks need a whole frame: request a thumbnail.");
+    if (!frame.boxes.includes(chosen)) chosen = frame.boxes.length === 1 ? frame.boxes[0] : null;
+    if (!chosen) throw new Error("Choose a box first.");
+    changed(() => (detail = marking(chosen.marks, chosen.box, document.getElementById("part").value)));
+  };
+}
 const KEYS = {
   k: "keep", enter: "keep", d: "discard", j: "skip", u: "undo", s: "name", a: "add", r: "remove",
   w: "nextSighting", "+": "more", "=": "more", "-": "fewer", v: "turn", f: "nextFrame",
   b: "nextBox", g: "giveBox", x: "deleteBox", n: "newBox",
+  i: "interest", c: "census", m: "region", p: "part", "[": "turnLeft", "]": "turnRight", o: "unturn",
 };
 const ARROWS = { arrowleft: [-1, 0], arrowright: [1, 0], arrowup: [0, -1], arrowdown: [0, 1] };
 
@@ -170,7 +195,7 @@ async function act(name) {
 function onKey(pressed) {
   const key = pressed.key.toLowerCase();
   if (pressed.ctrlKey || pressed.metaKey || pressed.altKey) return;
-  if (pressed.target.matches(".sighting input, .sighting select")) {
+  if (pressed.target.matches(".sighting input, .sighting select, #part")) {
     if (key === "enter" || key === "escape") finishTyping(pressed.target);
     return;
   }
@@ -178,7 +203,7 @@ function onKey(pressed) {
   if (/^[1-9]$/.test(key)) changed(() => (sighting.count = Number(key)));
   else if (key in ARROWS && chosen) {
     const [dx, dy] = ARROWS[key].map((step) => step / 100);
-    changed(() => (chosen.box = (pressed.shiftKey ? resized : moved)(chosen.box, dx, dy)));
+    changed(() => (target().box = (pressed.shiftKey ? resized : moved)(target().box, dx, dy)));
   } else if (key in KEYS && !pressed.repeat) act(KEYS[key]);
   else return;
   pressed.preventDefault();
@@ -203,10 +228,11 @@ if (panel) {
   document.addEventListener("keydown", onKey);
   stage.edit({
     choose(index) {
-      changed(() => (sighting = (chosen = frame.boxes[index]).of));
-      return chosen.box;
+      [chosen, detail] = shapes()[index];
+      changed(() => (sighting = chosen.of));
+      return target().box;
     },
     create: createBox,
-    place: (box) => changed(() => (chosen.box = box)),
+    place: (box) => changed(() => (target().box = box)),
   });
 }

@@ -30,13 +30,13 @@ export class Stage {
     this.height = picture ? (WIDTH * picture.height) / picture.width : 750;
     this.svg.setAttribute("viewBox", `0 0 ${WIDTH} ${this.height}`);
     this.layer = shape("g", {});
-    const image = picture && { href: `/api/pictures/${picture.id}`, width: WIDTH, height: this.height };
+    const image = picture && { href: picture.href ?? `/api/pictures/${picture.id}`, width: WIDTH, height: this.height };
     this.svg.replaceChildren(...(image ? [shape("image", image)] : []), this.layer);
   }
 
-  // Each box is { box, label, kind, chosen }.
+  // Each box is { box, label, kind, chosen, angle }.
   draw(boxes) {
-    const groups = boxes.map(({ box, label, kind, chosen }, index) => {
+    const groups = boxes.map(({ box, label, kind, chosen, angle }, index) => {
       const [x, y, width, height] = box.map((share, axis) => share * (axis % 2 ? this.height : WIDTH));
       const group = shape("g", { class: `${kind} ${chosen ? "chosen" : ""}`, "data-index": index });
       const anchor = x > 0.7 * WIDTH ? { x: x + width, "text-anchor": "end" } : { x };
@@ -45,6 +45,10 @@ export class Stage {
         shape("text", { ...anchor, y: Math.max(y - 8, 24) }, label),
         ...(chosen ? [shape("circle", { cx: x + width, cy: y + height, r: 13 })] : []),
       );
+      if (Number.isFinite(angle)) {
+        const transform = `translate(${x + width / 2} ${y + height / 2}) rotate(${angle})`;
+        group.append(shape("path", { class: "up", d: "M0 0V-50l-10 14m10-14l10 14", transform }));
+      }
       return group;
     });
     this.layer.replaceChildren(...groups);

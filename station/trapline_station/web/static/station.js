@@ -8,8 +8,10 @@ document.addEventListener("submit", async (submitted) => {
   submitted.preventDefault();
   if (form.dataset.confirm && !confirm(form.dataset.confirm)) return;
   const fields = Object.fromEntries(new FormData(form, submitted.submitter));
+  const named = "namesFile" in form.dataset ? `?name=${encodeURIComponent(fields.file.name)}` : "";
+  form.querySelector("output").textContent = fields.file ? "Reading it…" : "";
   try {
-    await send(form.dataset.api, fields.file ?? fields, form.dataset.method);
+    await send(form.dataset.api + named, fields.file ?? fields, form.dataset.method);
     location.reload();
   } catch (error) {
     form.querySelector("output").textContent = error.message;

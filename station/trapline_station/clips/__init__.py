@@ -1,0 +1,1 @@
+"""Following animals through a video with the tracker's help, to make boxes and crops of each."""
