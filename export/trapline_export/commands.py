@@ -62,7 +62,7 @@ def export(
 @click.option("--weights", type=PATH, metavar="FILE", help="Yours, for timm: and torchvision:.")
 @click.option("--stage", type=_STAGES, help="wic makes a classifier the gate.")
 @click.option("--base", type=PATH, metavar="DIR", help="Gives the other stages. [default: starter]")
-@click.option("--without", type=_STAGES, multiple=True, help="Leave out a stage of the base.")
+@click.option("--without", metavar="STAGE", multiple=True, help="Leave out a stage of the base.")
 @click.option("--size", metavar="WIDTHxHEIGHT", help="The input, where the model does not fix it.")
 @click.option(
     "--normalise",

@@ -33,7 +33,7 @@ def replace_file(folder, name, content):
 
 def test_the_starter_is_whole_small_and_ready_to_train_on():
     bundle = open_bundle()
-    assert set(load_runners(bundle)) == {"wic", "localizer", "labeler"}
+    assert set(load_runners(bundle)) == {"wic", "localizer", "labeler", "viewpoint"}
     assert sum(path.stat().st_size for path in STARTER.iterdir()) <= 40_000_000
     assert all(
         each.graphs.master and each.ranges for each in bundle.manifest.stages.present().values()

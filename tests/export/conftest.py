@@ -30,7 +30,7 @@ def frames(tmp_path_factory):
 
 @pytest.fixture
 def imported(tmp_path):
-    def imported(model, without=("wic", "localizer", "labeler"), **options):
+    def imported(model, without=("wic", "localizer", "labeler", "viewpoint"), **options):
         return import_model(Request(str(model), **options), tmp_path / "imported", None, without)
 
     return imported

@@ -5,8 +5,11 @@ import zipfile
 
 import pytest
 
+from support import heads
+from support.brokers import eventually
 from support.clips import crossing
 from support.stations import BOX, jpeg
+from support.toys import FOX, paint
 from trapline_edge.geometry import measures_of
 from trapline_edge.telemetry.messages import Mark, Study
 from trapline_edge.values import Box, Kind
@@ -35,6 +38,28 @@ def test_a_crop_and_an_embedding_are_stored_once(base, ridge):
     [crop] = base.get(f"events/{identity}")["pictures"]
     assert (crop["name"], crop["is_crop"], crop["width"]) == ("track 1", True, 96)
     assert "its best embedding has come" in base.http.get(f"/events/{identity}").text
+
+
+def test_a_cameras_crops_wait_for_a_station_that_has_answered(base, broker, card, run, tmp_path):
+    settings = {"bundle": heads.make_bundle(tmp_path / "bundle", "census", "viewpoint")}
+    settings |= {"broker__url": broker.url, "broker__patience": 2, "state": tmp_path / "state"}
+
+    def visit(number):
+        paint(card / f"{number}.jpg", {(2, 3): FOX}, 600 * number, scale=16, ground=0)
+        run(card, pictures__census="crops", link__profile="cellular", **settings)
+
+    def crops():
+        return [[each["name"] for each in event["pictures"]] for event in base.events()]
+
+    visit(0)
+    eventually(lambda: crops() == [["track 1"]])
+    visit(1)
+    base.stop()
+    visit(2)
+    base.start()
+    visit(3)
+    eventually(lambda: crops() == [["track 1"]] * 4)
+    assert base.events()[0]["observed"][0]["viewpoint"] == "left"
 
 
 def test_marks_come_out_as_a_dataset_to_train_on(base, ridge, tmp_path):

@@ -46,7 +46,9 @@ class Studies:
                 self._place = max(self._place, (highest + 1) * _PER_EVENT)
                 return None
             sequence, delivery, text = row
-            if delivery == Delivery.WAITING:
+            # A station can only keep it with its event, so where one answers, its receipt is due.
+            answers = self._journal.database.number("SELECT answered_beat FROM camera")
+            if delivery < (Delivery.STORED if answers else Delivery.SENT):
                 return None
             self._place = max(self._place, sequence * _PER_EVENT)
             if rest := read_portrait(text).studies[self._place % _PER_EVENT :]:

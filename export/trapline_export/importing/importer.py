@@ -11,6 +11,7 @@ import onnx
 from pydantic import ValidationError
 
 from trapline_edge.bundle.folder import STARTER, Bundle, open_bundle
+from trapline_edge.bundle.manifest import Stages
 from trapline_edge.errors import TraplineError, explain
 from trapline_edge.files import digest_of
 from trapline_edge.geometry import Size
@@ -32,14 +33,19 @@ def import_model(
 ) -> Bundle:
     check_replaceable(output)
     bundle = open_bundle(base or STARTER)
+    present = bundle.manifest.stages.present()
+    if strangers := sorted(set(without) - {*present, *Stages.model_fields}):
+        raise TraplineError(f"the base has no {strangers[0]}; it has {', '.join(present)}")
     try:
         source = _with_choices(_source(request), request)
         wrapped = wrap(source, request.stage)
         imported = wrapped.stage.draft({"cpu": "fp32"})
         dropped = {*without, wrapped.name}
+        if dropped & (pair := {"parts", "assigner"}):
+            dropped |= pair
         if wrapped.name == "localizer" and not base:
             dropped.add("wic")  # the starter's gate would discard what a better model can find
-        kept = [name for name in bundle.manifest.stages.present() if name not in dropped]
+        kept = [name for name in present if name not in dropped]
         drafts = {name: StageDraft.of(bundle, name) for name in kept} | {wrapped.name: imported}
         story = f"Its {wrapped.name} was imported unchanged, and is not calibrated on your frames."
         card = derived_card(source.title, story, drafts, bundle if kept else None)

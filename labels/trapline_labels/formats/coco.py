@@ -49,7 +49,7 @@ class _Image(_Record):
 
 
 class _Part(_Record):
-    name: Annotated[TraitName, BeforeValidator(lambda name: tidy(str(name)))]
+    name: Annotated[TraitName, BeforeValidator(lambda name: tidy(str(name or "")))]
     bbox: _Pixels
 
 
