@@ -17,7 +17,7 @@ from trapline_edge.pipeline.parts import PartFinder
 from trapline_edge.runtime.loading import Runners
 from trapline_edge.values import BodyPart, Box, Floats, Pixels
 from trapline_labels.evaluation.heads import FIELDS, Animal, Measures, animals_with, measure
-from trapline_labels.frames import LabelledFrame
+from trapline_labels.frames import LabelledFrame, viewpoint_of
 
 _SAME_PART = 0.5
 
@@ -36,6 +36,8 @@ def evaluate_stages(bundle: Bundle, frames: Sequence[LabelledFrame]) -> dict[str
             pixels = Picture(header).decode(header.size)
             for name, (_, stage) in describer.heads.items():
                 animals = animals_with([frame], FIELDS[name][0])
+                if name == "viewpoint":
+                    animals = [each for each in animals if viewpoint_of(each.label.viewpoint)]
                 scores = stage.describe(pixels, [each.box for each in animals])
                 answers[name] += zip(animals, scores, strict=True)
             if describer.parts:

@@ -12,7 +12,10 @@ from trapline_trainer.networks.classifiers import OnBackbone
 
 _FINE, _MIDDLE, _COARSE = 64, 96, 960
 """The backbone's channels at strides 8, 16 and 32."""
-_MIRRORED = [VIEWPOINTS.index(mirrored(each)) for each in VIEWPOINTS]
+_MIRRORED = {
+    "viewpoint": [VIEWPOINTS.index(mirrored(each)) for each in VIEWPOINTS],
+    "region": [2, 1, 0, 3],
+}
 
 
 class HeadNetwork(OnBackbone):
@@ -31,12 +34,17 @@ class HeadNetwork(OnBackbone):
         return logits
 
     def forward(self, image: Tensor) -> Tensor:
-        if self._head == "viewpoint":
-            # With its mirror image, so that no leaning to either side can survive.
-            views = torch.cat([image.float(), image.float().flip(2)])
-            both = self.logits(views).softmax(1).reshape(2, -1, len(VIEWPOINTS))
-            return (both[0] + both[1][:, _MIRRORED]) / 2
+        if order := _MIRRORED.get(self._head):
+            # With its mirror image, which steadies it, and lets no leaning to one side survive.
+            both = self.scores(torch.cat([image.float(), image.float().flip(2)]))
+            both = both.reshape(2, -1, len(order))
+            return (both[0] + both[1][:, order]) / 2
+        return self.scores(image)
+
+    def scores(self, image: Tensor) -> Tensor:
         logits = self.logits(image)
+        if self._head == "viewpoint":
+            return logits.softmax(1)
         if self._head == "embedding":
             return normalize(logits)
         if self._head == "orientation":

@@ -189,7 +189,7 @@ def _on_logits(
 def _on_scores(
     loss: Callable[[Tensor, Tensor], Tensor], network: HeadNetwork, views: Tensor, targets: Tensor
 ) -> Tensor:
-    return loss(network(views), targets)
+    return loss(network.scores(views), targets)
 
 
 def lopsided_loss(insets: Tensor, targets: Tensor) -> Tensor:
