@@ -1,0 +1,1 @@
+"""From sightings of known individuals to how many animals there are."""
