@@ -43,7 +43,8 @@ def trapline(*arguments: object) -> None:
 def composed(data: Path, work: Path, stage: str) -> None:
     if not (zebras := work / "composed/labels.json").exists():
         compose(data, zebras.parent)
-    trapline("train", stage, zebras, "--output", work / stage, "--epochs", EPOCHS[stage])
+    effort = ["--epochs", EPOCHS[stage], "--models", 2 if stage == "region" else 1]
+    trapline("train", stage, zebras, "--output", work / stage, *effort)
     trapline("evaluate", "stages", zebras, "--bundle", work / stage, "--split", "test")
 
 

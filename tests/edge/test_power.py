@@ -58,11 +58,11 @@ def test_the_solar_profile_wakes_reads_sends_and_sleeps(camera, card, broker, al
 def test_a_waking_ends_by_its_deadline_and_the_next_goes_on(camera, card, broker, alarm):
     spy = broker.watch()
     first = paint(card / "0.jpg", {(1, 1): FOX}, scale=16)
-    for number in range(1, 6000):
+    for number in range(1, 12_000):
         os.link(first, card / f"{number}.jpg")
-    camera.start(power__deadline=8, detection__workers=1, **SOLAR).until(alarm.set)
+    camera.start(power__deadline=16, detection__workers=1, **SOLAR).until(alarm.set)
     done = camera.count("frames")
-    assert 0 < done < 6000
+    assert 0 < done < 12_000
     assert Fault.DEADLINE_MISSED in spy.until_stopped().health().faults
     alarm.ring()
     camera.until(lambda: camera.count("frames") > done)

@@ -1,3 +1,5 @@
+from importlib.resources import files
+
 import cv2
 import numpy as np
 import pytest
@@ -9,7 +11,8 @@ from support import toys
 from trapline_edge.bundle.folder import STARTER
 from trapline_edge.pipeline.stages import decode_detections
 from trapline_edge.pipeline.tiles import lay_tiles, search_tiles
-from trapline_export.stage import golden_picture
+
+RACCOON = files("trapline_export") / "golden.jpg"
 
 
 def blobs(pixels):
@@ -50,7 +53,7 @@ def test_a_herd_across_many_seams_is_counted_in_full():
 
 
 def test_the_starter_finds_small_animals_in_a_huge_frame_once_each(card, run):
-    animal = Image.fromarray(golden_picture()).crop((130, 120, 490, 430)).resize((120, 104))
+    animal = Image.open(RACCOON).crop((130, 120, 490, 430)).resize((120, 104))
     frame = Image.new("RGB", (2000, 1200), (96, 110, 70))
     places = [(330, 330), (1090, 460), (1700, 900)]  # the first two lie on seams
     for place in places:

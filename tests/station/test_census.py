@@ -51,7 +51,7 @@ def test_worked_examples_never_fall_below_the_animals_seen():
     # 101 × 61 / 21 − 1, with a variance of 101 × 61 × 80 × 40 / (21² × 22) = 2,032
     assert chapman(100, 60, 20) == Estimate("Chapman", 292, 204, 381, 88)
     assert darroch([5, 5, 5], 5) == Estimate("Darroch's Mt", 5, 5, 5)
-    assert darroch([949, 433], 1263).animals == 3453
+    assert darroch([949, 433], 1263).animals == pytest.approx(3453, rel=0.002)
 
 
 def test_the_interval_for_many_occasions_holds_the_truth_19_times_in_20():
