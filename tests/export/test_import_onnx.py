@@ -125,7 +125,7 @@ def test_speciesnets_labels_make_a_tree():
 
 def test_an_imported_localizer_keeps_the_starters_labeler_but_not_its_gate(imported, rt_detr):
     bundle = imported(rt_detr, without=(), labels="animal,person,vehicle")
-    assert list(bundle.manifest.stages.present()) == ["localizer", "labeler"]
+    assert list(bundle.manifest.stages.present()) == ["localizer", "labeler", "viewpoint"]
 
 
 def test_a_classifier_that_takes_one_crop_gets_one_at_a_time(

@@ -109,7 +109,7 @@ def test_a_folder_per_class(card):
     ("files", "cause"),
     [
         ({"l.json": "{"}, "not valid JSON"),
-        ({"l.json": '{"images": []}'}, "annotations: Field required"),
+        ({"l.json": '{"images": []}'}, "it has no annotations"),
         ({"l.json": json.dumps(COCO | {"categories": []})}, "category 1 is used but not defined"),
         ({"l.csv": "photo,species\na.jpg,fox\n"}, "no column called file"),
         ({"l.csv": "file,art\na.jpg,fox\n"}, "nothing in a column called species"),

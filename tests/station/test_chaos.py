@@ -43,11 +43,15 @@ def test_the_station_ends_with_exactly_what_the_journals_hold(
             victim.kill() if victim in cameras else victim.stop()
             victim.spawn(*serve) if victim is base else victim.start()
         base.serving()
-        total = 2500 + visits
-        eventually(
-            lambda: time.sleep(0.3) or [c["events"] for c in base.get("cameras")] == [total] * 2,
-            180,
-        )
+
+        def is_all_stored():
+            """A visit whose frames came on either side of a long pause is two events."""
+            time.sleep(0.3)
+            read = [camera.count("frames") for camera in cameras] == [2 * visits] * 2
+            stored = {each["name"]: each["events"] for each in base.get("cameras")}
+            return read and stored == {c.settings["device"]: c.count("events") for c in cameras}
+
+        eventually(is_all_stored, 180)
         journalled = [
             event_id(camera.settings["device"], *row)
             for camera in cameras
@@ -61,5 +65,5 @@ def test_the_station_ends_with_exactly_what_the_journals_hold(
     )
     rows = list(csv.DictReader((tmp_path / "all.csv").read_text().splitlines()))
     assert sorted(row["event_id"] for row in rows) == sorted(journalled)
-    assert sum(row["species"] == "red fox" for row in rows) == 2 * visits
+    assert sum(row["species"] == "red fox" for row in rows) == len(rows) - 5000 >= 2 * visits
     assert base.get("rejects") == []
