@@ -58,11 +58,13 @@ def test_the_fleet_drill(make_fleet, tmp_path):
         )
 
     boards = local.boards.values()
-    eventually(lambda: all(len(board.event_ids()) == len(visits) for board in boards))
+    # By frames, since a visit that a restart falls in the middle of makes two events.
+    in_events = "SELECT count(sequence) FROM frames"
+    eventually(lambda: all(board.rows(in_events) == [(2 * len(visits),)] for board in boards))
     eventually(
         lambda: stored() == sorted(each for board in boards for each in board.event_ids()), 60
     )
-    print(f"ok  the station has all {5 * len(visits)} events, each once")
+    print(f"ok  the station has all {len(stored())} events, each once")
     a_camera_is_confined_and_a_revoked_one_is_shut_out(local)
     print("ok  a camera is confined to its own topics, and a revoked one is shut out")
 

@@ -63,14 +63,14 @@ class Board:
     def log(self):
         return (self.home / "log").read_text()
 
+    def rows(self, query):
+        address = f"file:{self.home}/state/journal.sqlite?mode=ro"
+        with closing(sqlite3.connect(address, uri=True)) as journal:
+            return journal.execute(query).fetchall()
+
     def event_ids(self):
-        with closing(
-            sqlite3.connect(f"file:{self.home}/state/journal.sqlite?mode=ro", uri=True)
-        ) as db:
-            return [
-                f"{self.name}-{e:06x}-{n}"
-                for e, n in db.execute("SELECT epoch, sequence FROM camera, events ORDER BY 2")
-            ]
+        rows = self.rows("SELECT epoch, sequence FROM camera, events ORDER BY 2")
+        return [f"{self.name}-{epoch:06x}-{sequence}" for epoch, sequence in rows]
 
 
 class LocalFleet:
