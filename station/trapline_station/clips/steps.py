@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, Field
 
+from trapline_edge.toml_files import Strict
 from trapline_edge.values import Box
 from trapline_station.records.verdicts import InsideBox
 
@@ -18,10 +19,8 @@ def _name(text: str) -> str:
     return name
 
 
-class Correction(BaseModel):
+class Correction(Strict):
     """What a person says of one animal in one frame."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True)
 
     individual: Annotated[str, Field(max_length=64), AfterValidator(_name)]
     frame: Annotated[int, Field(ge=0, lt=2**31)]

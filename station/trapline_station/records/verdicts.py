@@ -3,11 +3,12 @@
 from collections.abc import Collection
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 from sqlalchemy import Connection, select
 
 from trapline_edge.bundle.manifest import TraitName
 from trapline_edge.taxonomy import tidy
+from trapline_edge.toml_files import Strict
 from trapline_edge.values import Box
 from trapline_edge.viewpoints import Viewpoint
 from trapline_station.database.tables import reviews
@@ -29,23 +30,19 @@ def _inside(box: Box) -> Box:
 InsideBox = Annotated[Box, AfterValidator(_inside)]
 
 
-class _Closed(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class Seen(_Closed):
+class Seen(Strict):
     species: Annotated[str, Field(max_length=100), AfterValidator(_name)]
     """A name, or "animal", "person" or "vehicle"."""
     count: Annotated[int, Field(ge=1, le=10**9)] = 1
     viewpoint: Viewpoint | None = None
 
 
-class MarkedPart(_Closed):
+class MarkedPart(Strict):
     name: Annotated[TraitName, AfterValidator(tidy)]
     box: InsideBox
 
 
-class Marks(_Closed):
+class Marks(Strict):
     """Of one animal. None is for what the reviewer did not say."""
 
     interest: bool | None = None
@@ -56,7 +53,7 @@ class Marks(_Closed):
     parts: Annotated[tuple[MarkedPart, ...], Field(max_length=100)] = ()
 
 
-class Outline(_Closed):
+class Outline(Strict):
     picture: int
     sighting: Annotated[int, Field(ge=0)]
     """Its place in `sightings`."""
@@ -64,7 +61,7 @@ class Outline(_Closed):
     marks: Marks = Marks()
 
 
-class Review(_Closed):
+class Review(Strict):
     verdict: Literal["keep", "discard", "withdraw"]
     sightings: Annotated[tuple[Seen, ...], Field(max_length=100)] = ()
     """For "keep". With none, the model's are confirmed."""

@@ -1,7 +1,5 @@
 """The JSON API. The pages make every change through it."""
 
-import shutil
-import tempfile
 from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
@@ -12,7 +10,6 @@ from fastapi import Path as InPath
 from fastapi.responses import FileResponse
 from pydantic import BaseModel, Field, NaiveDatetime
 from sqlalchemy import select
-from starlette.background import BackgroundTask
 
 from trapline_edge.errors import TraplineError
 from trapline_edge.telemetry.messages import Form
@@ -33,6 +30,7 @@ from trapline_station.records.privacy import Disclosure
 from trapline_station.records.verdicts import Review
 from trapline_station.records.views import EventView
 from trapline_station.web.access import Admin, Reader, Visit
+from trapline_station.web.downloads import download
 
 router = APIRouter(prefix="/api")
 
@@ -256,17 +254,14 @@ def export(
     """Every event, as a file. Only an admin may ask for exact positions or pictures of people."""
     if (exact_positions or people) and not visit.user.is_admin:
         raise HTTPException(403, "only an admin may export exact positions or pictures of people")
-    project, scratch = visit.station.settings.project, tempfile.mkdtemp()
-    path = Path(scratch, f"trapline-{format}{exports.FORMATS[format][1]}")
+    project = visit.station.settings.project
     disclosure = Disclosure(project.coarse_degrees, exact_positions, people)
-    try:
+
+    def write(path: Path) -> dict[str, str]:
         done = exports.export(visit.station.store, format, path, disclosure, project)
-    except BaseException:
-        shutil.rmtree(scratch)
-        raise
-    headers = {"x-left-out": "; ".join(f"{count} {why}" for why, count in done.left_out.items())}
-    tidy_up = BackgroundTask(shutil.rmtree, scratch)
-    return FileResponse(path, headers=headers, filename=path.name, background=tidy_up)
+        return {"x-left-out": "; ".join(f"{count} {why}" for why, count in done.left_out.items())}
+
+    return download(f"trapline-{format}{exports.FORMATS[format][1]}", write)
 
 
 def _save_deployment(visit: Visit, form: DeploymentForm, number: int | None) -> Changed:

@@ -1,16 +1,15 @@
 """The pages and the API for following animals through clips. Any may show people, so: admins."""
 
-import shutil
 import tempfile
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from fastapi import Path as InPath
 from fastapi.responses import FileResponse
-from starlette.background import BackgroundTask
 
 from trapline_edge.reports.wording import printable
 from trapline_edge.values import Box
@@ -19,6 +18,7 @@ from trapline_station.clips.export import write_clip
 from trapline_station.clips.steps import Correction, Pause
 from trapline_station.web.access import MOST_CLIP_BYTES, Admin
 from trapline_station.web.api import Number
+from trapline_station.web.downloads import download
 from trapline_station.web.rendering import render
 
 router = APIRouter()
@@ -102,10 +102,5 @@ def correct(visit: Admin, number: Number, correction: Correction) -> Followed:
 @router.get("/api/clips/{number}/export", response_class=FileResponse)
 def export_clip(visit: Admin, number: Number) -> FileResponse:
     """A zip of MOT tracks, the log, and each individual's distinct crops."""
-    found, scratch = library.read_clip(visit.connection, number), tempfile.mkdtemp()
-    try:
-        write_clip(visit.connection, found, path := Path(scratch, f"trapline-clip-{number}.zip"))
-    except BaseException:
-        shutil.rmtree(scratch)
-        raise
-    return FileResponse(path, filename=path.name, background=BackgroundTask(shutil.rmtree, scratch))
+    found = library.read_clip(visit.connection, number)
+    return download(f"trapline-clip-{number}.zip", partial(write_clip, visit.connection, found))

@@ -1,6 +1,7 @@
 """The pages."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Annotated, Any
 from urllib.parse import quote, urlencode
 
@@ -39,8 +40,7 @@ def fleet(request: Request, visit: Reader, page: Annotated[Page, Query()] = 1) -
         request,
         visit,
         "fleet",
-        cameras=listed[(page - 1) * _ROWS : page * _ROWS],
-        paging=(page, -(-len(listed) // _ROWS)),
+        **_paged("cameras", listed, page),
         states=Counter(each.state for each in listed),
         events=sum(each.events for each in listed),
         chart=draw_chart(listed),
@@ -112,8 +112,7 @@ def ecology(request: Request, visit: Reader, scope: Annotated[EcologyQuery, Quer
         visit,
         "ecology",
         survey=survey,
-        sites=survey.sites[(scope.page - 1) * _ROWS : scope.page * _ROWS],
-        paging=(scope.page, -(-len(survey.sites) // _ROWS)),
+        **_paged("sites", survey.sites, scope.page),
         scope=scope,
         **_choices(visit),
     )
@@ -134,8 +133,7 @@ def deployments(request: Request, visit: Reader, page: Annotated[Page, Query()] 
         request,
         visit,
         "deployments",
-        deployments=listed[(page - 1) * _ROWS : page * _ROWS],
-        paging=(page, -(-len(listed) // _ROWS)),
+        **_paged("deployments", listed, page),
         zone=visit.station.settings.project.zone,
         **_choices(visit),
     )
@@ -158,6 +156,11 @@ def alerts(request: Request, visit: Reader) -> Response:
 def exports(request: Request, visit: Reader) -> Response:
     grid = visit.station.settings.project.coarse_degrees
     return render(request, visit, "exports", grid=grid, paths=request.app.openapi()["paths"])
+
+
+def _paged(name: str, rows: Sequence[object], page: int) -> dict[str, Any]:
+    pages = -(-len(rows) // _ROWS)
+    return {name: rows[(page - 1) * _ROWS : page * _ROWS], "paging": (page, pages)}
 
 
 def _choices(visit: Visit) -> dict[str, Any]:
