@@ -13,17 +13,19 @@ import click
 
 from trapline_edge.errors import TraplineError
 
-_GROUP = "trapline.commands"
 
+class Commands(click.Group):
+    """Its own, and those that other packages register under `entry_group`."""
 
-class _Commands(click.Group):
+    entry_group = "trapline.commands"
+
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted(entry_points(group=_GROUP).names)
+        return sorted({*self.commands, *entry_points(group=self.entry_group).names})
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         """Command modules import their heavy libraries only once they run, so help is quick."""
-        entries = entry_points(group=_GROUP, name=cmd_name)
-        return next((entry.load() for entry in entries), None)
+        entries = entry_points(group=self.entry_group, name=cmd_name)
+        return next((entry.load() for entry in entries), self.commands.get(cmd_name))
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -36,11 +38,11 @@ class _Commands(click.Group):
             place = f"{error.filename}: " if error.filename else ""
             raise click.ClickException(f"{place}{error.strerror or error}") from error
         except ModuleNotFoundError as error:
-            entries = entry_points(group=_GROUP, name=ctx.invoked_subcommand or "")
+            entries = entry_points(group=self.entry_group, name=ctx.invoked_subcommand or "")
             if not (extras := ",".join(extra for entry in entries for extra in entry.extras)):
                 raise
             raise click.ClickException(
-                f"`trapline {ctx.invoked_subcommand}` needs {error.name}: "
+                f"`{ctx.command_path} {ctx.invoked_subcommand}` needs {error.name}: "
                 f'in Trapline\'s folder, run pip install ".[{extras}]"'
             ) from error
 
@@ -52,7 +54,7 @@ class _Stderr(logging.Handler):
         print(self.format(record), file=sys.stderr, flush=True)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="trapline")
 def trapline() -> None:
     """Camera-trap firmware: finds and labels animals, and reports them in a few dozen bytes."""

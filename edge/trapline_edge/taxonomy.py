@@ -13,6 +13,7 @@ from trapline_edge.errors import TraplineError
 from trapline_edge.values import UNNAMED, Floats
 
 Rank = Literal["kingdom", "class", "order", "family", "genus", "species", "subspecies", "other"]
+WIDE_RANKS = ("kingdom", "class", "order", "family", "genus")
 MAX_TAXA = 4096
 """An alert has twelve bits for its taxon."""
 

@@ -134,7 +134,7 @@ class Anatomy:
     mask: Mask | None = None
     parts: tuple[BodyPart, ...] = ()
     embedding: str | None = None
-    """Signed bytes, in hex."""
+    """Packed, in hex."""
 
 
 @dataclass(frozen=True)
@@ -246,6 +246,8 @@ class Portrait:
     may_show_person: bool
     studies: tuple["Portrait", ...] = ()
     """For each track that is worth identifying, its best frame with only that animal."""
+    beside: tuple[int, ...] = ()
+    """Of a study: the earlier studies' tracks that shared a frame with it, so are other animals."""
 
 
 @dataclass(frozen=True)

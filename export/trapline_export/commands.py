@@ -8,7 +8,7 @@ import click
 from trapline_edge.commands.options import PATH
 from trapline_edge.errors import TraplineError
 
-_STAGES = click.Choice(["wic", "localizer", "labeler"])
+_STAGES = click.Choice(["wic", "localizer", "labeler", "embedder"])
 _output = click.option("--output", type=PATH, required=True, metavar="DIR", help="The new bundle.")
 
 
@@ -60,7 +60,9 @@ def export(
 @_output
 @click.option("--labels", metavar="FILE|A,B,C", help="Class names, in the model's order.")
 @click.option("--weights", type=PATH, metavar="FILE", help="Yours, for timm: and torchvision:.")
-@click.option("--stage", type=_STAGES, help="wic makes a classifier the gate.")
+@click.option(
+    "--stage", type=_STAGES, help="wic makes a classifier the gate; embedder, any backbone."
+)
 @click.option("--base", type=PATH, metavar="DIR", help="Gives the other stages. [default: starter]")
 @click.option("--without", metavar="STAGE", multiple=True, help="Leave out a stage of the base.")
 @click.option("--size", metavar="WIDTHxHEIGHT", help="The input, where the model does not fix it.")
@@ -69,7 +71,7 @@ def export(
     type=click.Choice(["unit", "imagenet", "raw"]),
     help="What an ONNX graph takes: 0 to 1, ImageNet's mean and deviation, or 0 to 255.",
 )
-@click.option("--threshold", type=float, help="The cut for reporting or naming.")
+@click.option("--threshold", type=float, help="The cut for reporting, naming or matching.")
 @click.option("--licence", help="For the manifest, where the model does not state it.")
 @click.option("--trust-pickle", is_flag=True, help="Convert a .pt file, which runs the code in it.")
 def import_(

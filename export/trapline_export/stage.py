@@ -1,5 +1,6 @@
 """One stage on the workstation: its master, and every form that can be made from it."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -86,6 +87,12 @@ class MasterStage:
             graphs[target] = self.graph(target, precision), precision
         sample = Sample(golden_picture(), [_GOLDEN_ANIMAL])
         return StageDraft(self.facts, graphs, stage_inputs(self.facts, [sample])[0][0], self.ranges)
+
+
+def with_space(embedder: MasterStage) -> MasterStage:
+    """Named after its weights, so that only its own embeddings are ever compared."""
+    space = zlib.crc32(b"".join(each.raw_data for each in embedder.master.graph.initializer))
+    return replace(embedder, facts=embedder.facts.model_copy(update={"space": space % 2**16}))
 
 
 def golden_picture() -> Pixels:

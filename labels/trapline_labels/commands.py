@@ -4,12 +4,17 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
+from trapline_edge.cli import Commands
 from trapline_edge.commands import options
 from trapline_edge.errors import TraplineError
 from trapline_edge.reports.wording import counted, printable
+
+if TYPE_CHECKING:
+    from trapline_labels.frames import LabelledFrame
 
 _SHOWN = 5
 
@@ -33,9 +38,11 @@ def dataset(path: Path, images: Path | None) -> None:
     click.echo("\n".join([f"Format: {found.format}", *audit(found.frames).lines()]))
 
 
-class _ResultsByDefault(click.Group):
+class _ResultsByDefault(Commands):
+    entry_group = "trapline.evaluations"
+
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        named = not args or args[0] in (*self.commands, *ctx.help_option_names)
+        named = not args or args[0] in (*self.list_commands(ctx), *ctx.help_option_names)
         return super().parse_args(ctx, args if named else ["results", *args])
 
 
@@ -129,9 +136,15 @@ def stages(
 ) -> None:
     """Score a bundle's viewpoint, mask, AoI, census, region, orientation and parts."""
     from trapline_edge.bundle.folder import STARTER, open_bundle
+    from trapline_labels.evaluation.stages import evaluate_stages
+
+    frames = usable_frames(path, images, split)
+    show_figures(evaluate_stages(open_bundle(bundle or STARTER), frames), as_json)
+
+
+def usable_frames(path: Path, images: Path | None, split: str | None) -> "list[LabelledFrame]":
     from trapline_labels.audit import audit
     from trapline_labels.datasets import read_dataset
-    from trapline_labels.evaluation.stages import evaluate_stages
     from trapline_labels.frames import split_of
 
     frames = read_dataset(path, images, needs_species=False).frames
@@ -139,7 +152,10 @@ def stages(
         raise TraplineError(f"{path} has no frames in a split called {split!r}")
     audited = audit(frames)
     _warn(audited.unreadable + audited.bad_boxes)
-    found = evaluate_stages(open_bundle(bundle or STARTER), audited.usable)
+    return audited.usable
+
+
+def show_figures(found: Mapping[str, Mapping[str, float | None]], as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(found, indent=1))
         return

@@ -8,12 +8,13 @@ from itertools import pairwise
 from pathlib import Path
 
 from trapline_edge.capture.folder import natural_key
+from trapline_edge.errors import TraplineError
 from trapline_edge.pipeline.bursts import seconds_between
 from trapline_labels.audit import Audit
 from trapline_labels.frames import LabelledFrame
 
 _HELD_OUT = 0.2
-_FEWEST_CAMERAS = 3
+_FEWEST_CAMERAS, _FEWEST_INDIVIDUALS = 3, 4
 _TRIES = 50
 _BURST_GAP = 60
 
@@ -44,6 +45,26 @@ def with_splits(audited: Audit, seed: int = 0) -> list[LabelledFrame]:
         for name, members in groups.items()
         for frame in members
     ]
+
+
+def split_by_individual(audited: Audit, seed: int = 0) -> list[LabelledFrame]:
+    """So that an embedder is judged on animals that it never saw, whatever the dataset's split."""
+    frames = [frame for frame in with_bursts(audited) if frame.split != "test"]
+    names = sorted({each.individual or "" for f in frames for each in f.annotations} - {""})
+    if 0 < len(names) < _FEWEST_INDIVIDUALS:
+        raise TraplineError(
+            f"an embedder needs {_FEWEST_INDIVIDUALS} individuals or more, two of them to test "
+            f"on, and the dataset has {len(names)}"
+        )
+    random.Random(seed).shuffle(names)
+    held_out = set(names[: max(2, round(_HELD_OUT * len(names)))])
+
+    def side(frame: LabelledFrame, split: str) -> LabelledFrame:
+        kept = (a for a in frame.annotations if (a.individual in held_out) == (split == "val"))
+        return replace(frame, annotations=tuple(kept), split=split)
+
+    sides = (side(frame, split) for frame in frames for split in ("train", "val"))
+    return [frame for frame in sides if frame.annotations]
 
 
 def _draw(groups: dict[str, list[LabelledFrame]], total: int, rng: random.Random) -> set[str]:

@@ -90,9 +90,9 @@ def serve(
 @click.option(
     "--format",
     "format_name",
-    type=click.Choice(["csv", "camtrap-dp", "megadetector", "coco", "dataset"]),
+    type=click.Choice(["csv", "camtrap-dp", "megadetector", "coco", "dataset", "sightings"]),
     required=True,
-    help="`dataset` is reviewed frames, for `trapline train`.",
+    help="`dataset` is for `trapline train`, and `sightings` for `trapline census`.",
 )
 @click.option("--output", type=options.PATH, required=True, help="A file; or a folder or .zip.")
 @click.option("--exact-positions", is_flag=True, help="They can lead poachers to animals.")
@@ -115,7 +115,8 @@ def export(
         disclosure = Disclosure(settings.project.coarse_degrees, exact_positions, people)
         done = exports.export(store, format_name, output, disclosure, settings.project)
     pictures = f" and {done.pictures:,} pictures" if done.pictures else ""
-    click.echo(f"Wrote {done.events:,} events{pictures} to {output}.")
+    what = "sightings" if format_name == "sightings" else "events"
+    click.echo(f"Wrote {done.events:,} {what}{pictures} to {output}.")
     for why, count in done.left_out.items():
         click.echo(f"Left out {count:,} {why}.")
 

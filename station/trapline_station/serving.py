@@ -26,6 +26,7 @@ from trapline_station.alerts.dispatch import Messenger, queue_alerts
 from trapline_station.alerts.rules import Rules
 from trapline_station.database.store import Store, open_store
 from trapline_station.housekeeping import tidy_up
+from trapline_station.individuals.registry import Registry
 from trapline_station.ingest.worker import Worker
 from trapline_station.records.accounts import list_users
 from trapline_station.settings import StationSettings
@@ -58,7 +59,8 @@ def running(folder: Path, settings: StationSettings) -> Iterator[Running]:
 
             url = stack.enter_context(embedded_broker(settings.broker_port))
             settings = overridden(settings, {"broker.url": url, "broker.protocol": "3.1.1"})
-        station, rules, stop = Station(store, settings), Rules(settings.alerts), threading.Event()
+        station = Station(store, settings, Registry(store, settings.bundle))
+        rules, stop = Rules(settings.alerts), threading.Event()
 
         def look_for_silence() -> None:
             with store.write() as connection:
@@ -71,6 +73,7 @@ def running(folder: Path, settings: StationSettings) -> Iterator[Running]:
         chores: list[tuple[float, Callable[[], None]]] = [
             (0.3, partial(queue_alerts, store, destinations)),
             (min(10, max(1, settings.alerts.grace / 2)), look_for_silence),
+            (1, partial(station.registry.catch_up, stop)),
             (10, keep_figures_ready),
             (60, partial(tidy_up, store)),
             *(

@@ -78,6 +78,7 @@ class StationSettings(Strict):
     workers: Annotated[int, Field(ge=1, le=64, strict=True)] = 1
     republish: bool = False
     broker_port: _Port = 1883
+    bundle: FilePath | None = None
     broker: BrokerSettings = BrokerSettings()
     web: WebSettings = WebSettings()
     alerts: AlertSettings = AlertSettings()

@@ -51,7 +51,7 @@ def test_every_head_is_in_the_output_also_after_a_restart(card, run, bundle_with
     assert fox["census_region"] == pytest.approx([0.1125, 0.2, 0.025, 0.0667], abs=1e-4)
     assert fox["turned_box"] == [80, 112, 32, 32, 90]
     assert fox["mask"] == {"bbox": fox["bbox"], "rows": ["1100"] * 4}
-    assert fox["embedding"] == "7fc0" * 64
+    assert fox["embedding"] == "abcd80" + "7fc0" * 64
     assert sorted(person) == ["bbox", "category", "conf", "track"]
 
 
@@ -124,6 +124,7 @@ def test_each_tracks_best_crop_is_sent_once(card, send):
     paint(card / "later.jpg", {(2, 3): FOX, (12, 3): FOX}, 600, scale=16, ground=0)
     sent = send("census", "viewpoint", "region")
     assert sorted((each.sequence, each.track) for each in sent) == [(1, 1), (2, 1), (2, 2)]
+    assert [each.beside for each in sent] == [(), (), (sent[1].track,)]
 
 
 def test_annotating_writes_each_tracks_crop_upright(card, bundle_with, tmp_path):
@@ -145,8 +146,8 @@ def test_nothing_goes_unasked_by_default_or_near_a_person(card, send):
 
 def test_an_embedding_goes_in_place_of_the_crop(card, send):
     paint(card / "0.jpg", {(2, 3): FOX}, 0, scale=16, ground=0)
-    [study] = send("viewpoint", "embedding", census="embeddings")
-    assert (study.jpeg, study.embedding) == (b"", b"\x7f\xc0" * 64)
+    [study] = send("viewpoint", "embedder", census="embeddings")
+    assert (study.jpeg, study.embedding) == (b"", b"\xab\xcd\x80" + b"\x7f\xc0" * 64)
 
 
 def test_crops_wait_for_the_budget_and_events_do_not(card, send):
@@ -160,7 +161,7 @@ def test_crops_wait_for_the_budget_and_events_do_not(card, send):
 
 @pytest.mark.parametrize(
     ("names", "census", "lacking"),
-    [((), "crops", "a census or a viewpoint"), (("census",), "embeddings", "an embedding")],
+    [((), "crops", "a census or a viewpoint"), (("census",), "embeddings", "an embedder")],
 )
 def test_a_bundle_that_cannot_choose_is_refused(card, run, bundle_with, names, census, lacking):
     paint(card / "0.jpg", {(2, 3): FOX}, 0)

@@ -11,10 +11,12 @@ from safetensors.torch import save_file
 
 from support.builder import builds
 from trapline_edge.errors import TraplineError
+from trapline_edge.geometry import resize
 from trapline_edge.runtime.onnx_runtime import OnnxRunner
 from trapline_export.exporter import export_bundle
 from trapline_export.half import in_half
 from trapline_export.importing.labels import kind_table
+from trapline_export.stage import golden_picture
 from trapline_export.writer import StageDraft
 
 MOBILENET = "mobilenetv4_conv_small.e2400_r224_in1k"
@@ -143,3 +145,23 @@ def test_an_unknown_pickle_is_never_opened(imported, tmp_path, as_weights):
     with pytest.raises(TraplineError, match=r"pickle|more than tensors"):
         imported(f"timm:{MOBILENET}" if as_weights else model, **options)
     assert not (tmp_path / "sprung").exists()
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("model", ["hf:facebook/dinov2-small", f"timm:{MOBILENET}"])
+def test_an_embedder_gives_its_own_vector_and_builds(imported, model, tmp_path):
+    bundle = imported(model, stage="embedder")
+    stage = bundle.manifest.stages.embedder
+    pixels = resize(golden_picture(), stage.input_sizes[0])
+    scaled = (pixels / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
+    images = torch.from_numpy(scaled).float().permute(2, 0, 1)[None]
+    if model.startswith("hf:"):
+        [own] = transformers.AutoModel.from_pretrained(model[3:])(images).pooler_output
+    else:
+        [own] = timm.create_model(MOBILENET, pretrained=True, num_classes=0).eval()(images)
+    [ours] = OnnxRunner(bundle.folder / stage.graphs.cpu.model).run(pixels[None])["scores"]
+    assert ours == pytest.approx((own / own.norm()).numpy(), abs=1e-4)
+    assert stage.threshold == 1
+    jetson, _ = export_bundle(bundle, "jetson", tmp_path / "jetson")
+    assert jetson.manifest.stages.embedder.space == stage.space
+    assert builds(jetson, "embedder")

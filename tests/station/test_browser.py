@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from support.brokers import eventually
 from support.clips import crossing
+from support.coats import as_jpeg, doubtful, photo
 from support.command import start
 from support.stations import BOX, NAMES, Sender
 from trapline_edge.taxonomy import Name
@@ -234,3 +235,39 @@ def test_the_demo_shows_its_events_with_their_pictures(page):
         finally:
             demo.terminate()
     assert demo.returncode == 0
+
+
+def test_photographs_are_added_judged_named_and_counted(page, base):
+    page.goto(f"{base.url}/individuals")
+    pictures = [photo(1, 0), photo(1, 1), photo(2, 0), doubtful(2)]
+    files = [
+        {"name": f"{MARKUP}{n}.jpg", "mimeType": "image/jpeg", "buffer": as_jpeg(each, day=n + 1)}
+        for n, each in enumerate(pictures)
+    ]
+    page.get_by_label("Photographs").set_input_files(files)
+    page.get_by_label("Species").fill("Leopard")
+    page.get_by_label("Latitude").fill("-1.3")
+    page.get_by_label("Longitude").fill("36.8")
+    page.get_by_role("button", name="Add").click()
+    page.get_by_role("link", name="ID-0001").click()
+    expect(page.get_by_role("heading", name="2 sightings")).to_be_visible()
+    expect(page.locator(".map circle")).to_have_count(1)
+    page.get_by_label("Name").fill(MARKUP)
+    page.get_by_role("button", name="Save").click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text(MARKUP)
+    page.get_by_label("Sighting 2").check()
+    page.get_by_role("button", name="Split off").click()
+    expect(page.get_by_role("heading", name="1 sighting")).to_be_visible()
+    page.get_by_role("button", name="Undo").click()
+    expect(page.get_by_role("heading", name="2 sightings")).to_be_visible()
+
+    page.get_by_role("link", name="Judge pairs").click()
+    expect(page.locator(".pair circle").first).to_be_visible()
+    page.keyboard.press("m")
+    expect(page.locator(".pair circle").first).to_be_hidden()
+    page.keyboard.press("s")
+    expect(page.get_by_text("Nothing is left to judge")).to_be_visible()
+    page.get_by_role("link", name="Census").click()
+    page.get_by_label("Two occasions").fill("2026-05-01..2026-05-03, 2026-05-04")
+    page.get_by_role("button", name="Estimate").click()
+    expect(page.get_by_role("row", name="Lincoln-Petersen")).to_contain_text("2")

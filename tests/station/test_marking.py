@@ -33,7 +33,7 @@ def test_a_crop_and_an_embedding_are_stored_once(base, ridge):
     ridge.receipt()
     assert [tuple(each.values()) for each in base.get(f"events/{identity}/studies")] == [
         (1, "red fox", "left", "track 1", None),
-        (2, "red fox", None, None, [127, -64]),
+        (2, "red fox", None, None, "7fc0"),
     ]
     [crop] = base.get(f"events/{identity}")["pictures"]
     assert (crop["name"], crop["is_crop"], crop["width"]) == ("track 1", True, 96)

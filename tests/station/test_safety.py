@@ -8,7 +8,7 @@ from support.command import PROGRAM, refusal, trapline
 from trapline_station.database.tables import logins, users
 from trapline_station.records.accounts import remove_user, set_user
 from trapline_station.settings import TEMPLATE, StationSettings, load_station_settings
-from trapline_station.web import api
+from trapline_station.web import api, individuals
 
 PASSWORD = "correct horse"
 OWN = {"sec-fetch-site": "same-origin"}
@@ -41,13 +41,17 @@ def routes(base, changing):
         "number": 1,
         "table": "sites",
         "format": "csv",
+        "first": 1,
+        "second": 2,
     }
-    found = [(*route.methods, route.path.format(**values)) for route in api.router.routes]
+    every = [*api.router.routes, *individuals.router.routes]
+    found = [(*route.methods, route.path.format(**values)) for route in every]
     return [(method, path) for method, path in found if (method != "GET") == changing]
 
 
 def pages(base):
     fixed = ["", "events", "ecology", "deployments", "alerts", "exports", "cameras/ridge"]
+    fixed += ["individuals", "census"]
     return [f"/{page}" for page in (*fixed, *(f"events/{each}" for each in base.sent))]
 
 

@@ -39,7 +39,7 @@ def heads():
         "region": head("region", [0.25, 0, 0.25, 0]),
         "orientation": head("orientation", [0.5, 0.5, 1, 0.5, 0.5, 1]),
         "mask": head("mask", [1, 1, 0, 0] * 4),
-        "embedding": head("embedding", [0.5, -0.25] * 64),
+        "embedder": head("embedder", [0.5, -0.25] * 64, length=128, space=0xABCD),
     }
 
 

@@ -20,6 +20,7 @@ from trapline_labels.audit import audit
 from trapline_labels.datasets import read_dataset
 from trapline_labels.evaluation.heads import animals_with
 from trapline_labels.frames import Annotation, LabelledFrame, viewpoint_of
+from trapline_labels.splits import split_by_individual
 from trapline_labels.travel import with_travel_labels
 from trapline_trainer.objectives.heads import cleaned_loss, head_objective, lopsided_loss
 from trapline_trainer.training import Job, train
@@ -70,7 +71,7 @@ def beasts(tmp_path_factory):
         ("region", 40, 1, "mean IoU", 0.6),
         ("orientation", 1, 1, "animals", 12),
         ("aoi", 1, 1, "animals", 12),
-        ("embedding", 1, 1, "animals", 12),
+        ("embedder", 1, 1, "animals", 12),
         ("parts", 1, 1, "true parts assigned rightly", 1),
     ],
 )
@@ -124,7 +125,7 @@ def test_a_label_is_flipped_only_by_a_network_that_is_mostly_right(right, pulled
 @pytest.mark.parametrize("stage", [*(each for each in HEADS if each != "mask"), "parts"])
 def test_a_missing_field_is_named(dataset, tmp_path, stage):
     field = {"aoi": "interest", "region": "census_region", "orientation": "turned_box"}
-    field |= {"embedding": "individual"}
+    field |= {"embedder": "individual"}
     with pytest.raises(TraplineError, match=f"has the field '{field.get(stage, stage)}'"):
         train(Job(stage, dataset, tmp_path / "mine"))
 
@@ -166,3 +167,13 @@ def test_viewpoints_as_people_spell_them():
     ]
     with pytest.raises(TraplineError, match="'sideways' is not"):
         viewpoint_of("sideways")
+
+
+def test_an_embedder_is_tested_on_individuals_that_it_never_saw(beasts):
+    frames = split_by_individual(audit(read_dataset(beasts).frames))
+    taught, tested = (
+        {each.individual for f in frames if f.split == side for each in f.annotations}
+        for side in ("train", "val")
+    )
+    assert len(taught) == len(tested) == 2
+    assert not taught & tested

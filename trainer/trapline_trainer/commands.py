@@ -11,7 +11,7 @@ from trapline_edge.errors import TraplineError
 from trapline_labels.commands import images
 
 _STAGES = ["wic", "localizer", "labeler", "trait", "viewpoint", "mask", "aoi", "census", "region"]
-_STAGES += ["orientation", "parts", "embedding"]
+_STAGES += ["orientation", "parts", "embedder"]
 _output = click.option("--output", type=options.PATH, required=True, metavar="BUNDLE")
 _recall = click.option(
     "--recall",

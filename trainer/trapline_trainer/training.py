@@ -17,7 +17,7 @@ from trapline_export.writer import StageDraft, check_replaceable, write_bundle
 from trapline_labels.audit import Audit, audit
 from trapline_labels.datasets import read_dataset
 from trapline_labels.frames import LabelledFrame
-from trapline_labels.splits import with_bursts, with_splits
+from trapline_labels.splits import split_by_individual, with_bursts, with_splits
 from trapline_trainer import workers
 from trapline_trainer.assembly import finish, recalibrated
 from trapline_trainer.curves import draw_curves
@@ -172,12 +172,12 @@ def _frames(job: Job, base: Bundle) -> tuple[list[LabelledFrame], list[LabelledF
     else:
         needs_species = job.stage in ("wic", "localizer", "labeler")
         audited = _audited(read_dataset(job.dataset, job.images, needs_species).frames)
-    frames = with_splits(audited, job.seed)
+    frames = (split_by_individual if job.stage == "embedder" else with_splits)(audited, job.seed)
     on_crops = job.stage == "trait" and job.subject == "crop"
-    if on_crops or job.stage in ("labeler", "viewpoint", "aoi", "census", "embedding"):
+    if on_crops or job.stage in ("labeler", "viewpoint", "aoi", "census", "embedder"):
         frames = with_model_boxes(frames, teacher)
     training, validation = ([f for f in frames if f.split == side] for side in ("train", "val"))
-    if not validation:
+    if not validation and job.stage != "embedder":  # whose own lesson says what it lacks
         raise TraplineError(
             "all the frames are one burst, so none can be held out: add other bursts"
         )

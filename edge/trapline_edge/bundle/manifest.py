@@ -3,10 +3,11 @@
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from trapline_edge.geometry import Fit
 from trapline_edge.taxonomy import MAX_TAXA, Taxon
+from trapline_edge.toml_files import Strict
 from trapline_edge.values import Kind
 from trapline_edge.viewpoints import VIEWPOINTS
 
@@ -23,9 +24,9 @@ MASK_STRIDE = 8
 PAIR_SIZE = (4, 1)
 MOST_PART_NAMES = 32
 
-Head = Literal["viewpoint", "mask", "aoi", "census", "region", "orientation", "embedding"]
+Head = Literal["viewpoint", "mask", "aoi", "census", "region", "orientation", "embedder"]
 HEADS: tuple[Head, ...] = get_args(Head)
-_HEAD_SCORES = {"viewpoint": len(VIEWPOINTS), "region": 4, "orientation": 6, "embedding": 128}
+_HEAD_SCORES = {"viewpoint": len(VIEWPOINTS), "region": 4, "orientation": 6}
 
 Precision = Literal["fp32", "fp16", "int8"]
 Target = Literal["cpu", "jetson"]
@@ -43,17 +44,13 @@ TraitName = Annotated[str, Field(pattern=r"^\w[\w -]{0,63}$")]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-
-class Credit(_Strict):
+class Credit(Strict):
     title: str
     authors: str
     licence: str
 
 
-class Comparison(_Strict):
+class Comparison(Strict):
     """What one precision lost against the float graph, on frames that did not calibrate it."""
 
     target: Target
@@ -63,20 +60,20 @@ class Comparison(_Strict):
     frames: PositiveInt
 
 
-class Graph(_Strict):
+class Graph(Strict):
     model: FileName
     precision: Precision
     golden: FileName
 
 
-class Graphs(_Strict):
+class Graphs(Strict):
     cpu: Graph
     jetson: Graph | None = None
     master: Graph | None = None
     """The float graph that the others were exported from, and that training starts from."""
 
 
-class StageFacts(_Strict):
+class StageFacts(Strict):
     """What holds for a stage in whatever form it is exported."""
 
     architecture: str
@@ -154,6 +151,10 @@ class HeadFacts(CropFacts):
     """Whether a viewpoint is only ever given as left or right."""
     slack: Share = 0.0
     """How far a region's edges are moved out, as a share of the crop."""
+    length: Annotated[int, Field(ge=1, le=4096)] | None = None
+    """Of an embedding."""
+    space: Annotated[int, Field(ge=0, lt=2**16)] | None = None
+    """Stands for an embedder's weights."""
 
     @property
     def marks_box(self) -> bool:
@@ -162,7 +163,9 @@ class HeadFacts(CropFacts):
     @property
     def score_count(self) -> int:
         width, height = (side // MASK_STRIDE for side in self.input_sizes[0])
-        return width * height if self.head == "mask" else _HEAD_SCORES.get(self.head, 1)
+        if self.head == "mask":
+            return width * height
+        return self.length or _HEAD_SCORES.get(self.head, 1)
 
 
 class LabelerFacts(CropFacts):
@@ -223,7 +226,7 @@ class PartsStage(PartsFacts, Stage):
     pass
 
 
-class Stages(_Strict):
+class Stages(Strict):
     wic: WicStage | None = None
     localizer: LocalizerStage | None = None
     labeler: LabelerStage | None = None
@@ -233,10 +236,10 @@ class Stages(_Strict):
     census: HeadStage | None = None
     region: HeadStage | None = None
     orientation: HeadStage | None = None
-    embedding: HeadStage | None = None
+    embedder: HeadStage | None = None
     parts: PartsStage | None = None
     assigner: HeadStage | None = None
-    traits: dict[TraitName, TraitStage] = {}
+    traits: dict[TraitName, TraitStage] = Field(default_factory=dict)
 
     def present(self) -> dict[str, Stage]:
         """By name. A trait's is its own after `TRAIT`."""
@@ -256,7 +259,7 @@ class Stages(_Strict):
         return self
 
 
-class Manifest(_Strict):
+class Manifest(Strict):
     format_version: Literal[1] = 1
     name: str
     card: FileName

@@ -4,7 +4,7 @@ from PIL import Image
 
 from trapline_edge.capture.picture import Picture
 from trapline_edge.geometry import upright
-from trapline_edge.values import Anatomy, Box, Detection, Frame
+from trapline_edge.values import Anatomy, Box, Detection, Frame, Pixels
 
 _MARGIN = 0.05
 
@@ -14,13 +14,16 @@ def census_crop(frame: Frame, animal: Detection, side: int) -> Image.Image:
 
     Raises UnreadableError.
     """
-    anatomy = animal.anatomy or Anatomy()
-    box = anatomy.region or animal.box
+    box = (animal.anatomy and animal.anatomy.region) or animal.box
     wanted = (round(side / max(box.width, 0.01)), round(side / max(box.height, 0.01)))
-    pixels = Picture(frame).decode(wanted)
+    return census_view(Picture(frame).decode(wanted), animal)
+
+
+def census_view(pixels: Pixels, animal: Detection) -> Image.Image:
+    anatomy = animal.anatomy or Anatomy()
     if anatomy.turn:
         return Image.fromarray(upright(pixels, anatomy.turn, anatomy.region))
-    return cut_out(Image.fromarray(pixels), box)
+    return cut_out(Image.fromarray(pixels), anatomy.region or animal.box)
 
 
 def cut_out(image: Image.Image, box: Box) -> Image.Image:

@@ -43,9 +43,12 @@ class Describer:
         )
 
     def describe(
-        self, picture: Picture, pixels: Pixels, animals: Sequence[Detection]
+        self, pixels: Pixels, animals: Sequence[Detection], picture: Picture | None = None
     ) -> list[tuple[Detection, Floats | None]]:
-        """Each animal with all that is said of it, and the labeler's scores."""
+        """Each animal with all that is said of it, and the labeler's scores.
+
+        `picture` is decoded again if the animals are too small in `pixels`.
+        """
         if not (boxes := [each.box for each in animals]):
             return []
         if self.parts:
@@ -53,7 +56,7 @@ class Describer:
                 replace(animal, anatomy=Anatomy(parts=tuple(parts)))
                 for animal, parts in zip(animals, self.parts.parts_of(pixels, boxes), strict=True)
             ]
-        pixels = self._in_detail(picture, pixels, boxes)
+        pixels = self._in_detail(picture, pixels, boxes) if picture else pixels
         for facts, stage in self.heads.values():
             answers = zip(animals, stage.describe(pixels, boxes), strict=True)
             animals = [with_answer(animal, facts, scores) for animal, scores in answers]

@@ -1,11 +1,11 @@
 """A burst's detections, summed up as one event."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from trapline_edge.pipeline.bursts import seconds_between
 from trapline_edge.pipeline.examiner import Look
-from trapline_edge.pipeline.selection import best_views
+from trapline_edge.pipeline.selection import best_views, companions
 from trapline_edge.values import Detection, Event, Finding, Frame, Kind, Portrait, Sighting
 from trapline_edge.viewpoints import agreed
 
@@ -48,11 +48,18 @@ def portray(
     )
     detections = tuple(sorted(finding.detections, key=lambda each: not is_lead(each)))
     person = any(look.person >= HINT_OF_PERSON for look in looks) or lead.kind is Kind.PERSON
-    studies = tuple(
-        Portrait(str(each.path), each.fingerprint, each.number, (animal,), person)
-        for each, animal in (best_views(burst) if with_studies else ())
-    )
+    studies = tuple(_studies(burst, person)) if with_studies else ()
     return Portrait(str(frame.path), frame.fingerprint, frame.number, detections, person, studies)
+
+
+def _studies(burst: Sequence[tuple[Frame, Finding]], person: bool) -> Iterator[Portrait]:
+    earlier: list[int] = []
+    for frame, animal in best_views(burst):
+        beside = tuple(filter(companions(burst, animal.track).__contains__, earlier))
+        yield Portrait(
+            str(frame.path), frame.fingerprint, frame.number, (animal,), person, (), beside
+        )
+        earlier.append(animal.track or 0)
 
 
 def _sighting(frames: Sequence[Sequence[Detection]]) -> Sighting:

@@ -152,7 +152,7 @@ class Examiner:
             animal.box: Candidate(
                 animal, None if scores is None else tempered(scores[None], self.temperature)[0]
             )
-            for animal, scores in self.describer.describe(picture, pixels, animals)
+            for animal, scores in self.describer.describe(pixels, animals, picture)
         }
         candidates = tuple(described.get(each.box) or Candidate(each) for each in found)
         return replace(look, candidates=candidates, occupied=bool(sure))

@@ -6,6 +6,7 @@ from typing import cast
 import numpy as np
 
 from trapline_edge.bundle.manifest import MASK_STRIDE, HeadFacts
+from trapline_edge.embeddings import Embedding
 from trapline_edge.geometry import Size, resize, to_box, to_corners, window
 from trapline_edge.values import Anatomy, Box, Detection, Floats, Mask, Pixels, Turn
 from trapline_edge.viewpoints import SIDES, VIEWPOINTS, Viewpoint, side_of
@@ -30,9 +31,9 @@ def with_answer(animal: Detection, facts: HeadFacts, scores: Floats) -> Detectio
             anatomy = replace(anatomy, turn=read_turn(scores, seen))
         case "mask":
             anatomy = replace(anatomy, mask=_read_mask(facts, scores, animal.box, seen))
-        case "embedding":
-            levels = np.rint(scores * 127 / max(float(np.abs(scores).max()), 1e-9))
-            anatomy = replace(anatomy, embedding=levels.astype(np.int8).tobytes().hex())
+        case "embedder":
+            embedding = Embedding(facts.space or 0, facts.threshold, scores)
+            anatomy = replace(anatomy, embedding=embedding.packed().hex())
     return replace(animal, anatomy=anatomy)
 
 

@@ -18,8 +18,8 @@ _FEWEST_PIXELS = 96
 def check_can_select(stages: Stages, sending: str) -> None:
     if sending != "off" and not (stages.census or stages.viewpoint):
         raise TraplineError("pictures.census needs a bundle with a census or a viewpoint stage")
-    if sending == "embeddings" and not stages.embedding:
-        raise TraplineError('pictures.census = "embeddings" needs a bundle with an embedding stage')
+    if sending == "embeddings" and not stages.embedder:
+        raise TraplineError('pictures.census = "embeddings" needs a bundle with an embedder stage')
 
 
 def best_views(burst: Sequence[tuple[Frame, Finding]]) -> list[tuple[Frame, Detection]]:
@@ -34,6 +34,12 @@ def best_views(burst: Sequence[tuple[Frame, Finding]]) -> list[tuple[Frame, Dete
     for _, frame, each in sorted(views, key=lambda view: -view[0]):
         best.setdefault(each.track, (frame, each))
     return list(best.values())[:MOST_TRACKS]
+
+
+def companions(burst: Sequence[tuple[Frame, Finding]], track: int | None) -> set[int | None]:
+    """The tracks that share a frame with it."""
+    frames = ({each.track for each in finding.detections} for _, finding in burst)
+    return set().union(*(tracks for tracks in frames if track in tracks)) - {track}
 
 
 def _merit(animal: Detection, frame: Frame, finding: Finding) -> float:

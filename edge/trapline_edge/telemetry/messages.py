@@ -228,6 +228,8 @@ class Study:
     may_show_person: bool = False
     jpeg: bytes = b""
     embedding: bytes = b""
+    beside: tuple[int, ...] = ()
+    """The tracks of this event's earlier studies that shared a frame with it."""
 
 
 @dataclass(frozen=True)

@@ -69,4 +69,4 @@ class Studies:
             return None
         mark = Mark(animal.kind, animal.taxon, animal.box)
         facts = animal.track or 0, mark, animal.viewpoint, view.may_show_person
-        return Study(self._journal.epoch, sequence, *facts, jpeg, embedding)
+        return Study(self._journal.epoch, sequence, *facts, jpeg, embedding, view.beside)

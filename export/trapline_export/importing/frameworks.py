@@ -26,13 +26,16 @@ def from_timm(name: str, request: Request, labels: Sequence[str] | None) -> Sour
     from timm.data import ImageNetInfo, infer_imagenet_subset
 
     with fetching(f"timm:{name}"):
-        if request.weights:
-            if not labels:
-                raise TraplineError("your own weights need --labels")
-            network: Any = timm.create_model(name, num_classes=len(labels))
-            _load_weights(network, request.weights, len(labels))
-        else:
+        if request.stage == "embedder":
+            network: Any = timm.create_model(name, pretrained=not request.weights, num_classes=0)
+        elif not request.weights:
             network = timm.create_model(name, pretrained=True)
+        elif labels:
+            network = timm.create_model(name, num_classes=len(labels))
+        else:
+            raise TraplineError("your own weights need --labels")
+        if request.weights:
+            _load_weights(network, request.weights, len(labels or ()))
     settings = network.pretrained_cfg
     if not labels and settings.get("label_names"):
         labels = settings["label_names"]
@@ -53,11 +56,12 @@ def from_timm(name: str, request: Request, labels: Sequence[str] | None) -> Sour
 
 
 def from_hugging_face(name: str, request: Request, labels: Sequence[str] | None) -> Source:
-    from transformers import AutoImageProcessor, AutoModelForObjectDetection
+    from transformers import AutoImageProcessor, AutoModel, AutoModelForObjectDetection
 
+    embeds = request.stage == "embedder"
     with fetching(f"hf:{name}"):
         prepare = AutoImageProcessor.from_pretrained(name, trust_remote_code=False)
-        network = AutoModelForObjectDetection.from_pretrained(
+        network = (AutoModel if embeds else AutoModelForObjectDetection).from_pretrained(
             name, trust_remote_code=False, attn_implementation="eager", dtype=torch.float32
         )
 
@@ -66,16 +70,17 @@ def from_hugging_face(name: str, request: Request, labels: Sequence[str] | None)
         height, width = prepare(frame, return_tensors="pt")["pixel_values"].shape[2:]
         return width, height
 
-    def forward(images: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(images: Tensor) -> tuple[Tensor, ...]:
         output = network(pixel_values=images)
-        return output.logits, output.pred_boxes
+        return (output.pooler_output.flatten(1),) if embeds else (output.logits, output.pred_boxes)
 
-    given = request.parsed_size()
+    given = request.parsed_size() or (prepared_size(1) if embeds else None)
+    outputs = ["embedding"] if embeds else ["logits", "pred_boxes"]
     sizes = (given,) if given else tuple(dict.fromkeys(map(prepared_size, FRAME_SHAPES)))
     axes = {2: "height", 3: "width"} if len(sizes) > 1 else {}
     scaled = (tuple(prepare.image_mean), tuple(prepare.image_std))
     return Source(
-        graph=_traced(network, forward, sizes[0], ["logits", "pred_boxes"], axes),
+        graph=_traced(network, forward, sizes[0], outputs, axes),
         title=Path(name).name if Path(name).is_dir() else name,
         authors=None if Path(name).is_dir() else name.split("/")[0],
         licence=_card_licence(name),

@@ -1,7 +1,7 @@
 """From a maker's graph to a stage: uint8 in, and the bundle's outputs out."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,7 @@ from trapline_edge.bundle.manifest import (
     INPUT,
     SCORES,
     Credit,
+    HeadFacts,
     LabelerFacts,
     LocalizerFacts,
     WicFacts,
@@ -22,14 +23,14 @@ from trapline_edge.errors import TraplineError
 from trapline_edge.geometry import Size, resize
 from trapline_edge.runtime.onnx_runtime import OnnxRunner
 from trapline_edge.taxonomy import Taxon
-from trapline_edge.values import Kind
+from trapline_edge.values import Floats, Kind
 from trapline_export.graphs import OPSET
 from trapline_export.importing import labels as naming
 from trapline_export.importing.layouts import Classifier, Detector, image_sides, recognise
 from trapline_export.importing.source import FRAME_SHAPES, NORMALISATIONS, Source
 from trapline_export.importing.surgery import PREFIX, Dimensions, Surgery
 from trapline_export.masters import simplified
-from trapline_export.stage import MasterStage, golden_picture
+from trapline_export.stage import MasterStage, golden_picture, with_space
 
 _NAMING_THRESHOLD = 0.7
 _GATE_THRESHOLD = 0.05
@@ -49,27 +50,29 @@ def wrap(source: Source, wanted_stage: str | None) -> Wrapped:
     _feed(graph, picture, others, source)
     sides: Dimensions = ["height", "width"] if len(sizes) > 1 else [sizes[0][1], sizes[0][0]]
     trial = OnnxRunner(graph.finished([1, *sides, 3]).SerializeToString(), threads=0)
-    layout = recognise(
-        trial.run(resize(golden_picture(), sizes[0])[None]), len(source.labels or ())
-    )
+    outputs = trial.run(resize(golden_picture(), sizes[0])[None])
+    licence = source.licence or "unknown"
+    facts: dict[str, Any] = {
+        "architecture": f"imported/{source.title}",
+        "input_sizes": sizes[:1],
+        "licence": licence,
+        "credits": [
+            Credit(title=source.title, authors=source.authors or "unknown", licence=licence)
+        ],
+    }
+    if wanted_stage == "embedder":
+        return Wrapped(wanted_stage, _embedder(graph, outputs, source, facts))
+    layout = recognise(outputs, len(source.labels or ()))
     labels = _checked_labels(source.labels, layout)
     detects = isinstance(layout, Detector)
     name = wanted_stage or ("localizer" if detects else "labeler")
     if detects != (name == "localizer"):
         raise TraplineError(f"a {'detector' if detects else 'classifier'} cannot be the {name}")
 
-    licence = source.licence or "unknown"
-    facts: dict[str, Any] = {
-        "architecture": f"imported/{source.title}",
-        "input_sizes": sizes if detects else sizes[:1],
-        "licence": licence,
-        "credits": [
-            Credit(title=source.title, authors=source.authors or "unknown", licence=licence)
-        ],
-    }
     if isinstance(layout, Detector):
         model = graph.finished([1, *sides, 3], _detector_outputs(graph, layout, labels))
         facts |= {
+            "input_sizes": sizes,
             "fit": source.fit or layout.fit,
             "threshold": source.threshold or layout.threshold,
         }
@@ -91,6 +94,22 @@ def wrap(source: Source, wanted_stage: str | None) -> Wrapped:
     facts |= {"threshold": source.threshold or _NAMING_THRESHOLD, "batched": batched}
     stage = MasterStage(LabelerFacts(**facts, classes=classes, margin=0), _simplest(model))
     return Wrapped(name, stage, taxa)
+
+
+def _embedder(
+    graph: Surgery, outputs: Mapping[str, Floats], source: Source, facts: dict[str, Any]
+) -> MasterStage:
+    vectors = {name: each.shape[1] for name, each in outputs.items() if each.ndim == 2}
+    if len(vectors) != 1:
+        raise TraplineError("an embedder must give one vector for each picture")
+    if not source.normalisation:
+        raise TraplineError("an embedder's graph does not say what it takes: give --normalise")
+    [(name, length)], [(width, height)] = vectors.items(), facts["input_sizes"]
+    vector = graph.op("Cast", name, to=TensorProto.FLOAT)
+    unit = graph.op("Div", vector, graph.op("ReduceL2", vector, axes=[1]))
+    model = graph.finished([1, height, width, 3], {SCORES: (unit, [1, length])})
+    facts |= {"threshold": source.threshold or 1, "length": length, "margin": 0, "batched": False}
+    return with_space(MasterStage(HeadFacts(head="embedder", **facts), _simplest(model)))
 
 
 def rectangles(long_side: int, stride: int) -> tuple[Size, ...]:

@@ -32,7 +32,7 @@ FIELDS: dict[str, tuple[str, str]] = {
     "census": ("census", "census"),
     "region": ("region", "census_region"),
     "orientation": ("turn", "turned_box"),
-    "embedding": ("individual", "individual"),
+    "embedder": ("individual", "individual"),
     "parts": ("parts", "parts"),
 }
 """Where each stage's truth is: in an annotation, and in a dataset's file."""
@@ -128,14 +128,26 @@ def _mask(facts: HeadFacts, animals: Sequence[Animal], scores: Floats) -> Measur
 
 
 def _embedding(facts: HeadFacts, animals: Sequence[Animal], scores: Floats) -> Measures:
-    """On pairs from different bursts, since two frames of one burst match on their scenery."""
+    same, cosines = pair_cosines(animals, scores)
+    if same.all() or not same.any():
+        return {}
+    return {
+        "pair AUC": float(roc_auc_score(same, cosines)),
+        "pair accuracy": _balanced(cosines >= facts.threshold, same),
+    }
+
+
+def pair_cosines(animals: Sequence[Animal], scores: Floats) -> tuple[np.ndarray, Floats]:
+    """Whether each pair is one animal, and its cosine. Two of one burst would match on scenery."""
     names = np.array([each.label.individual for each in animals])
     bursts = np.array([each.frame.burst or str(each.frame.path) for each in animals])
     pairs = np.triu(bursts[:, None] != bursts)
-    same = (names[:, None] == names)[pairs]
-    if same.all() or not same.any():
-        return {}
-    return {"pair AUC": float(roc_auc_score(same, (scores @ scores.T)[pairs]))}
+    units = scores / np.linalg.norm(scores, axis=1, keepdims=True)  # an ensemble's are shorter
+    return (names[:, None] == names)[pairs], (units @ units.T)[pairs]
+
+
+def _balanced(said: np.ndarray, truth: np.ndarray) -> float:
+    return float(said[truth].mean() + 1 - said[~truth].mean()) / 2
 
 
 def _filled(polygons: Sequence[Sequence[float]], seen: Box) -> np.ndarray:
@@ -162,5 +174,5 @@ _MEASURES: dict[str, Callable[[HeadFacts, Sequence[Animal], Floats], Measures]] 
     "region": _region,
     "orientation": _orientation,
     "mask": _mask,
-    "embedding": _embedding,
+    "embedder": _embedding,
 }

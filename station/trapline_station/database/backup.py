@@ -34,7 +34,8 @@ def restore(backup: Path, store: Store) -> int:
     except sqlite3.Error as error:
         raise TraplineError(f"{backup} is not a station's backup: {error}") from error
     with store.read() as connection:
-        if any(connection.scalar(select(each.c.name)) for each in (tables.cameras, tables.users)):
+        named = tables.cameras, tables.users, tables.clips, tables.photographs
+        if any(connection.scalar(select(each.c.name)) for each in named):
             raise TraplineError(f"{store.name} is in use: restore into a new one")
     # An older backup is migrated first, which must not change the file itself.
     with (

@@ -18,6 +18,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    true,
 )
 
 metadata = MetaData()
@@ -275,6 +276,9 @@ studies = Table(  # a crop is among the event's pictures, named after its track
     _needed("label", Text),
     Column("viewpoint", Text),
     Column("embedding", LargeBinary),
+    Column("beside", Text, nullable=False, server_default="[]"),
+    Column("waiting", Boolean, nullable=False, server_default=true()),  # to become a sighting
+    Index("studies_waiting", "waiting", "event", "track"),
 )
 
 clips = Table(
@@ -306,4 +310,60 @@ clip_steps = Table(  # only ever added to
     _needed("author", Text),
     _needed("made", BigInteger),
     _needed("content", Text),
+)
+
+photographs = Table(  # uploaded; only their animals' crops are kept
+    "photographs",
+    metadata,
+    _id(),
+    _needed("name", Text),
+    _needed("digest", Text),
+    _needed("author", Text),
+    _needed("made", BigInteger),
+    Column("local_time", BigInteger),
+    Column("latitude", Double),
+    Column("longitude", Double),
+    UniqueConstraint("digest", name="photographs_digest"),
+)
+
+individuals = Table("individuals", metadata, _id(), Column("name", Text))  # also merged ones
+
+sightings = Table(  # one view of one animal, from a study or a photograph
+    "sightings",
+    metadata,
+    _id(),
+    Column("event", BigInteger, ForeignKey("events.id"), index=True),
+    Column("photograph", BigInteger, ForeignKey("photographs.id"), index=True),
+    Column("individual", BigInteger, index=True),
+    Column("history", Text),  # each individual that it has been of
+    Column("waiting", Boolean, nullable=False, index=True),  # for the catalogue to see it
+    Column("flaw", Text, index=True),
+    Column("species", Text),
+    Column("flank", Text),
+    _needed("guessed", Boolean),
+    Column("track", Text),
+    _needed("beside", Text),
+    _needed("near_person", Boolean, False),
+    Column("embedding", LargeBinary),
+    Column("marks", LargeBinary),
+    Column("jpeg", LargeBinary),  # of a photograph's; a study's is among its event's pictures
+)
+
+pairs = Table(  # of sightings that were compared
+    "pairs",
+    metadata,
+    _key("first", BigInteger),
+    _key("second", BigInteger),
+    _needed("evidence", Text),
+)
+
+decisions = Table(  # none is ever deleted
+    "decisions",
+    metadata,
+    _id(),
+    _needed("author", Text),
+    _needed("made", BigInteger),
+    _needed("content", Text),
+    Column("undone", BigInteger),
+    Column("undone_by", Text),
 )

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from trapline_station.database.store import Store
-from trapline_station.exports import camtrap_dp, coco, megadetector, sheet
+from trapline_station.exports import camtrap_dp, coco, megadetector, sheet, sightings
 from trapline_station.exports.context import Context, Exported
 from trapline_station.records.privacy import Disclosure
 from trapline_station.records.views import Viewer
@@ -16,6 +16,7 @@ FORMATS: dict[str, tuple[Callable[[Context, Path], None], str]] = {
     "megadetector": (megadetector.write, ".json"),
     "coco": (coco.write, ".json"),
     "dataset": (coco.write_dataset, ".zip"),
+    "sightings": (sightings.write, ".csv"),
 }
 """With the suffix that each has as one file."""
 

@@ -1,5 +1,6 @@
 """Storing all that a camera says besides its events."""
 
+import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -107,6 +108,7 @@ def note_study(connection: Connection, camera: str, study: Study, names: Names) 
     if study.jpeg:
         _keep_picture(connection, event, crop_name(study.track), study, marks, is_crop=True)
     row = {"event": event, "track": study.track, "label": marks[0].label}
+    row["beside"] = json.dumps(study.beside)
     said = {"viewpoint": study.viewpoint, "embedding": study.embedding or None}
     connection.execute(insert(connection, studies).on_conflict_do_nothing(), row | said)
 

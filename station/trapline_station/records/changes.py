@@ -115,6 +115,7 @@ def add_review(connection: Connection, event: int, review: Review, author: str) 
     row = {"event": event, "author": author, "made": now(), "content": content}
     connection.execute(tables.reviews.insert(), row)
     rederive(connection, events.c.id == event)
+    connection.execute(tables.studies.update().filter_by(event=event).values(waiting=True))
 
 
 def ask_for_picture(

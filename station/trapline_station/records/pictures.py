@@ -62,7 +62,8 @@ class StudyView:
     viewpoint: str | None
     picture: str | None
     """Its name among the event's pictures."""
-    embedding: list[int] | None
+    embedding: str | None
+    """Packed, in hex."""
 
 
 def add_picture(
@@ -112,7 +113,7 @@ def list_studies(connection: Connection, event: int) -> list[StudyView]:
             row.label,
             row.viewpoint,
             None if row.embedding else crop_name(row.track),
-            row.embedding and memoryview(bytes(row.embedding)).cast("b").tolist(),
+            row.embedding and bytes(row.embedding).hex(),
         )
         for row in rows
     ]

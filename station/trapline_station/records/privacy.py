@@ -2,10 +2,16 @@
 
 import math
 from dataclasses import dataclass
-
-from trapline_station.records.deployments import Deployment
+from typing import Protocol
 
 _METRES_A_DEGREE = 111_700
+
+
+class Placed(Protocol):
+    @property
+    def latitude(self) -> float: ...
+    @property
+    def longitude(self) -> float: ...
 
 
 @dataclass(frozen=True)
@@ -23,12 +29,12 @@ class Disclosure:
     exact_positions: bool = False
     people: bool = False
 
-    def position(self, deployment: Deployment) -> Position:
+    def position(self, place: Placed) -> Position:
         if self.exact_positions:
-            return Position(deployment.latitude, deployment.longitude, False, None)
+            return Position(place.latitude, place.longitude, False, None)
         latitude, longitude = (
             max(-limit, min(round(round(value / self.grid) * self.grid, 6), limit)) + 0.0
-            for value, limit in ((deployment.latitude, 90), (deployment.longitude, 180))
+            for value, limit in ((place.latitude, 90), (place.longitude, 180))
         )
         # The same for the whole cell, so that it tells nothing of where in it the camera is.
         corner = math.ceil(self.grid / math.sqrt(2) * _METRES_A_DEGREE)

@@ -17,6 +17,7 @@ from trapline_edge.telemetry.address import is_loopback
 from trapline_station.database.store import Store
 from trapline_station.database.tables import users
 from trapline_station.ecology.ledger import Ledger
+from trapline_station.individuals.registry import Registry
 from trapline_station.records.accounts import User, user_of
 from trapline_station.records.privacy import Disclosure
 from trapline_station.records.views import Viewer
@@ -28,6 +29,7 @@ AT_THE_KEYBOARD = User("local", "admin")
 
 MOST_CLIP_BYTES = 200_000_000
 _MOST_BYTES = 5_000_000
+_LARGE_BODIES = {"/api/clips": MOST_CLIP_BYTES, "/api/photographs": 50_000_000}
 _TRIES, _LOCKOUT, _MOST_TRACKED = 10, 600.0, 10_000
 _HEADERS = {
     "content-security-policy": "default-src 'self'; frame-ancestors 'none'; base-uri 'none'; "
@@ -63,6 +65,7 @@ class Lockout:
 class Station:
     store: Store
     settings: StationSettings
+    registry: Registry
     ledger: Ledger = field(default_factory=Ledger)
     lockout: Lockout = field(default_factory=Lockout)
 
@@ -146,7 +149,7 @@ class Gate:
         if scope["method"] in ("GET", "HEAD"):
             return None
         headers = Headers(scope=scope)
-        most = MOST_CLIP_BYTES if scope["path"] == "/api/clips" else _MOST_BYTES
+        most = _LARGE_BODIES.get(scope["path"], _MOST_BYTES)
         if "transfer-encoding" in headers or int(headers.get("content-length", 0)) > most:
             return 413, f"a request must state its length, of {most // 10**6} MB at most"
         if site := headers.get("sec-fetch-site"):

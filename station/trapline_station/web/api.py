@@ -36,7 +36,7 @@ router = APIRouter(prefix="/api")
 
 Number = Annotated[int, InPath(ge=1, lt=2**63)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
-_Clock = Annotated[NaiveDatetime, Field(ge=datetime(1970, 1, 1), lt=datetime(2106, 1, 1))]
+Clock = Annotated[NaiveDatetime, Field(ge=datetime(1970, 1, 1), lt=datetime(2106, 1, 1))]
 _Cell = str | float | None
 
 
@@ -68,10 +68,10 @@ class DeploymentForm(BaseModel):
 
 
 class CorrectionForm(BaseModel):
-    showed: _Clock
-    really: _Clock
-    first: Annotated[_Clock | None, BLANK_IS_NONE] = None
-    last: Annotated[_Clock | None, BLANK_IS_NONE] = None
+    showed: Clock
+    really: Clock
+    first: Annotated[Clock | None, BLANK_IS_NONE] = None
+    last: Annotated[Clock | None, BLANK_IS_NONE] = None
 
 
 @router.get("/cameras")
@@ -247,7 +247,7 @@ def rejects(visit: Admin, limit: Limit = 100) -> list[listings.RejectView]:
 @router.get("/exports/{format}", response_class=FileResponse)
 def export(
     visit: Reader,
-    format: Literal["csv", "camtrap-dp", "megadetector", "coco", "dataset"],
+    format: Literal["csv", "camtrap-dp", "megadetector", "coco", "dataset", "sightings"],
     exact_positions: bool = False,
     people: bool = False,
 ) -> FileResponse:

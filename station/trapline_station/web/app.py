@@ -13,8 +13,9 @@ from starlette.exceptions import HTTPException
 from starlette.middleware.gzip import GZipMiddleware
 
 from trapline_edge.errors import TraplineError
+from trapline_station.individuals.registry import BusyError
 from trapline_station.records.changes import NotFoundError
-from trapline_station.web import api, clips, logins, pages
+from trapline_station.web import api, clips, individual_pages, individuals, logins, pages
 from trapline_station.web.access import Gate, Station
 from trapline_station.web.rendering import render
 
@@ -28,7 +29,7 @@ def create_app(station: Station) -> FastAPI:
         redoc_url=None,
     )
     app.state.station = station
-    for module in (api, pages, clips, logins):
+    for module in (api, pages, clips, individuals, individual_pages, logins):
         app.include_router(module.router)
     app.mount("/static", StaticFiles(directory=Path(__file__).with_name("static")))
     app.add_middleware(GZipMiddleware, compresslevel=1)
@@ -42,6 +43,8 @@ def _refuse(request: Request, error: Exception) -> Response:
     status, cause, headers = 404 if isinstance(error, NotFoundError) else 422, str(error), None
     if isinstance(error, HTTPException):
         status, cause, headers = error.status_code, error.detail, error.headers
+    elif isinstance(error, BusyError):
+        status = 503
     elif isinstance(error, OperationalError):
         status, cause = 503, "the database cannot be reached just now"
     elif isinstance(error, RequestValidationError):

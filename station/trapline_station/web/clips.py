@@ -1,7 +1,5 @@
 """The pages and the API for following animals through clips. Any may show people, so: admins."""
 
-import tempfile
-from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,7 +16,7 @@ from trapline_station.clips.export import write_clip
 from trapline_station.clips.steps import Correction, Pause
 from trapline_station.web.access import MOST_CLIP_BYTES, Admin
 from trapline_station.web.api import Number
-from trapline_station.web.downloads import download
+from trapline_station.web.downloads import download, uploaded
 from trapline_station.web.rendering import render
 
 router = APIRouter()
@@ -35,14 +33,6 @@ class ClipView:
 class Followed:
     frame: int
     pause: Pause | None
-
-
-async def _upload(_: Admin, request: Request) -> AsyncIterator[Path]:
-    with tempfile.NamedTemporaryFile(suffix=".mp4") as file:  # its content tells what it is
-        async for chunk in request.stream():
-            file.write(chunk)
-        file.flush()
-        yield Path(file.name)
 
 
 @router.get("/clips", include_in_schema=False)
@@ -65,7 +55,7 @@ def clips(visit: Admin) -> list[dict[str, Any]]:
 @router.post("/api/clips")
 def add_clip(
     visit: Admin,
-    path: Annotated[Path, Depends(_upload)],
+    path: Annotated[Path, Depends(uploaded(".mp4"))],
     name: Annotated[str, Query(min_length=1, max_length=255)] = "clip",
 ) -> dict[str, int]:
     """Add the video that is the request's body, and find the animals in it."""

@@ -1,12 +1,15 @@
-"""Files that are made for one request."""
+"""Files that last for one request, going either way."""
 
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 
+from fastapi import Request
 from fastapi.responses import FileResponse
 from starlette.background import BackgroundTask
+
+from trapline_station.web.access import Admin
 
 
 def download(name: str, write: Callable[[Path], Mapping[str, str] | None]) -> FileResponse:
@@ -19,3 +22,16 @@ def download(name: str, write: Callable[[Path], Mapping[str, str] | None]) -> Fi
         raise
     tidy_up = BackgroundTask(shutil.rmtree, scratch)
     return FileResponse(path, headers=headers, filename=name, background=tidy_up)
+
+
+def uploaded(suffix: str) -> Callable[..., AsyncIterator[Path]]:
+    """A dependency: an admin's request body, as a file. Its content tells what it really is."""
+
+    async def receive(_: Admin, request: Request) -> AsyncIterator[Path]:
+        with tempfile.NamedTemporaryFile(suffix=suffix) as file:
+            async for chunk in request.stream():
+                file.write(chunk)
+            file.flush()
+            yield Path(file.name)
+
+    return receive

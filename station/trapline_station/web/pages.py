@@ -40,7 +40,7 @@ def fleet(request: Request, visit: Reader, page: Annotated[Page, Query()] = 1) -
         request,
         visit,
         "fleet",
-        **_paged("cameras", listed, page),
+        **paged("cameras", listed, page),
         states=Counter(each.state for each in listed),
         events=sum(each.events for each in listed),
         chart=draw_chart(listed),
@@ -112,7 +112,7 @@ def ecology(request: Request, visit: Reader, scope: Annotated[EcologyQuery, Quer
         visit,
         "ecology",
         survey=survey,
-        **_paged("sites", survey.sites, scope.page),
+        **paged("sites", survey.sites, scope.page),
         scope=scope,
         **_choices(visit),
     )
@@ -133,7 +133,7 @@ def deployments(request: Request, visit: Reader, page: Annotated[Page, Query()] 
         request,
         visit,
         "deployments",
-        **_paged("deployments", listed, page),
+        **paged("deployments", listed, page),
         zone=visit.station.settings.project.zone,
         **_choices(visit),
     )
@@ -158,7 +158,7 @@ def exports(request: Request, visit: Reader) -> Response:
     return render(request, visit, "exports", grid=grid, paths=request.app.openapi()["paths"])
 
 
-def _paged(name: str, rows: Sequence[object], page: int) -> dict[str, Any]:
+def paged(name: str, rows: Sequence[object], page: int) -> dict[str, Any]:
     pages = -(-len(rows) // _ROWS)
     return {name: rows[(page - 1) * _ROWS : page * _ROWS], "paging": (page, pages)}
 

@@ -9,6 +9,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from trapline_station.identity.roster import label
 from trapline_station.records.seconds import now
 from trapline_station.web.access import AT_THE_KEYBOARD, Visit
 
@@ -54,6 +55,7 @@ _TEMPLATES.filters |= {
     "figure": _figure,
     "share": _share,
     "shift": _shift,
+    "individual": label,
     "clock": lambda moment: f"{moment:%Y-%m-%d %H:%M}" if moment else "",
 }
 

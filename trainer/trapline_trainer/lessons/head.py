@@ -1,4 +1,4 @@
-"""Training a head: viewpoint, mask, AoI, census, region, orientation or embedding."""
+"""Training a head: viewpoint, mask, AoI, census, region, orientation or embedder."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,7 +11,8 @@ from torch import nn
 from trapline_edge.bundle.manifest import Head, HeadFacts
 from trapline_edge.errors import TraplineError
 from trapline_edge.values import Floats
-from trapline_labels.evaluation.heads import FIELDS, Animal, animals_with, measure
+from trapline_export.stage import with_space
+from trapline_labels.evaluation.heads import FIELDS, Animal, animals_with, measure, pair_cosines
 from trapline_labels.travel import with_travel_labels
 from trapline_trainer.fitting import fit
 from trapline_trainer.lessons.lesson import Lesson, Taught, predict, require
@@ -22,9 +23,9 @@ from trapline_trainer.objectives.crops import MARGIN
 from trapline_trainer.objectives.heads import RATES, head_objective, plain_view
 
 _SIDES = {"mask": 192, "aoi": 160}
-_USUAL_SIDE = 128
+_USUAL_SIDE, _EMBEDDING_LENGTH = 128, 128
 _EPOCHS, _BATCH = 30, 32
-_CENSUS_RECALL, _SIDES_RIGHT, _EDGES_CUT = 0.98, 0.92, 0.02
+_CENSUS_RECALL, _SIDES_RIGHT, _EDGES_CUT, _FALSE_MATCHES = 0.98, 0.92, 0.02, 0.01
 
 
 def teach_head(lesson: Lesson, head: Head, models: int = 1, sides_only: bool = False) -> Taught:
@@ -39,6 +40,9 @@ def teach_head(lesson: Lesson, head: Head, models: int = 1, sides_only: bool = F
         sides_only=sides_only,
         **lesson.provenance(from_base),
     )
+
+    if head == "embedder":  # which decides nothing alone until it has a threshold
+        facts = facts.model_copy(update={"length": _EMBEDDING_LENGTH, "threshold": 1})
 
     def scores_of(network: nn.Module) -> Floats:
         return predict(network, (plain_view(facts, each) for each in judged))
@@ -67,11 +71,14 @@ def teach_head(lesson: Lesson, head: Head, models: int = 1, sides_only: bool = F
     if judged:
         facts = calibrated(facts, judged, scores := scores_of(whole))
         figures = ", ".join(f"{k} {v:.3f}" for k, v in measure(facts, judged, scores).items())
+        strangers = " (all of individuals that it never learned from)" * (head == "embedder")
         notes.append(
-            f"On the {len(judged):,} animals that it was tuned on: {figures}. That flatters it: "
+            f"On the {len(judged):,} animals that it was tuned on{strangers}: "
+            f"{figures or 'no figure, for lack of pairs from different bursts'}. That flatters it: "
             "run `trapline evaluate stages` on others."
         )
-    return Taught(to_master(whole, facts), curves, notes=notes)
+    stage = to_master(whole, facts)
+    return Taught(with_space(stage) if head == "embedder" else stage, curves, notes=notes)
 
 
 def calibrated(facts: HeadFacts, judged: Sequence[Animal], scores: Floats) -> HeadFacts:
@@ -90,6 +97,11 @@ def calibrated(facts: HeadFacts, judged: Sequence[Animal], scores: Floats) -> He
         return first_that("threshold", np.arange(0.5, 0.01, -0.02), "recall", _CENSUS_RECALL, 1)
     if facts.head == "region":
         return first_that("slack", np.arange(0, 0.1, 0.002), "edges cut in", 0, _EDGES_CUT)
+    if facts.head == "embedder":
+        same, cosines = pair_cosines(judged, scores)
+        if not same.all():
+            threshold = float(np.quantile(cosines[~same], 1 - _FALSE_MATCHES))
+            return facts.model_copy(update={"threshold": round(min(max(threshold, 0), 0.995), 3)})
     return facts
 
 
@@ -109,9 +121,5 @@ def _animals(lesson: Lesson, head: Head) -> tuple[list[Animal], list[Animal]]:
         for answer, word in ((True, "yes"), (False, "no")):
             what = f"animals whose {field!r} is {word}"
             require(what, taught[answer], held[answer] if checked else None)
-    if head == "embedding":
-        if len({each.label.individual for each in training}) < 2:
-            raise TraplineError("an embedding needs two individuals or more to train on")
-        checked = False
     require(f"animals with {field!r}", len(training), len(judged) if checked else None)
     return training, judged

@@ -45,7 +45,7 @@ class HeadNetwork(OnBackbone):
         logits = self.logits(image)
         if self._head == "viewpoint":
             return logits.softmax(1)
-        if self._head == "embedding":
+        if self._head == "embedder":
             return normalize(logits)
         if self._head == "orientation":
             return logits / 4 + 0.5

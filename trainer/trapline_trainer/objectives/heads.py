@@ -73,7 +73,7 @@ def head_objective(facts: HeadFacts, animals: Sequence[Animal]) -> Objective[lis
     groups = list(individuals.values())
 
     def draw(rng: Generator, count: int) -> list[Drawn]:
-        if facts.head != "embedding":
+        if facts.head != "embedder":
             chosen = rng.choice(len(animals), count, p=chances)
             return [draw_one(facts, animals[each], rng) for each in chosen]
         return [
@@ -226,5 +226,5 @@ _LESSONS: dict[str, tuple[_Draw, Callable[[HeadNetwork, Tensor, Tensor], Tensor]
     "census": (_census, partial(_on_logits, binary_cross_entropy_with_logits)),
     "region": (_region, partial(_on_scores, lopsided_loss)),
     "orientation": (_orientation, partial(_on_scores, _point_loss)),
-    "embedding": (_embedding, partial(_on_scores, _triplet_loss)),
+    "embedder": (_embedding, partial(_on_scores, _triplet_loss)),
 }

@@ -48,6 +48,7 @@ def write_study(study: Study) -> bytes:
     head = fixed(study.epoch, 3) + varint(study.sequence) + varint(study.track)
     head += bytes([flags | fields.viewpoint_number(study.viewpoint)])
     head += fields.subject(study.mark.kind, study.mark.taxon) + fields.box(study.mark.box)
+    head += varint(len(study.beside)) + b"".join(map(varint, study.beside))
     return head + (study.embedding or study.jpeg)
 
 
@@ -55,11 +56,12 @@ def read_study(reader: Reader) -> Study:
     place = reader.fixed(3), reader.varint(), reader.varint()
     flags, mark = reader.fixed(1), Mark(*reader.subject(), reader.box())
     facts = mark, fields.viewpoint_of(flags % _EMBEDDING), bool(flags & _PEOPLE)
+    beside = tuple(reader.varint() for _ in range(reader.varint()))
     content = reader.take(reader.remaining)
     if not (content if flags & _EMBEDDING else content.startswith(_JPEG)):
         raise WireError("a study holds neither a JPEG nor an embedding")
     jpeg, embedding = (b"", content) if flags & _EMBEDDING else (content, b"")
-    return Study(*place, *facts, jpeg, embedding)
+    return Study(*place, *facts, jpeg, embedding, beside)
 
 
 def write_part(part: Part) -> bytes:

@@ -2,20 +2,47 @@
 
 import { send } from "./api.js";
 
+// A field whose name ends in [] is a list.
+function fieldsOf(data) {
+  const entry = (name) =>
+    name.endsWith("[]") ? [name.slice(0, -2), data.getAll(name)] : [name, data.get(name)];
+  return Object.fromEntries([...data.keys()].map(entry));
+}
+
+// One request each. A file that is refused does not stop the others.
+async function sendFiles(form, files, fields, output) {
+  const refusals = [];
+  for (const [index, file] of files.entries()) {
+    output.textContent = `Reading ${files.length > 1 ? `${index + 1} of ${files.length}` : "it"}…`;
+    const query = new URLSearchParams({ ...fields, name: file.name });
+    const url = form.dataset.api + ("namesFile" in form.dataset ? `?${query}` : "");
+    await send(url, file, form.dataset.method).catch((error) => refusals.push(error.message));
+  }
+  const added = files.length - refusals.length;
+  if (refusals.length) throw new Error(`${refusals.join(" ")}${added ? ` ${added} added.` : ""}`);
+}
+
 document.addEventListener("submit", async (submitted) => {
   const form = submitted.target;
-  if (!form.dataset.api) return;
+  const { api, method, confirm: question } = { ...form.dataset, ...submitted.submitter?.dataset };
+  if (!api) return;
   submitted.preventDefault();
-  if (form.dataset.confirm && !confirm(form.dataset.confirm)) return;
-  const fields = Object.fromEntries(new FormData(form, submitted.submitter));
-  const named = "namesFile" in form.dataset ? `?name=${encodeURIComponent(fields.file.name)}` : "";
-  form.querySelector("output").textContent = fields.file ? "Reading it…" : "";
+  if (question && !confirm(question)) return;
+  const data = new FormData(form, submitted.submitter);
+  const { file, ...fields } = fieldsOf(data);
+  const output = form.querySelector("output");
+  output.textContent = "";
   try {
-    await send(form.dataset.api + named, fields.file ?? fields, form.dataset.method);
+    await (file ? sendFiles(form, data.getAll("file"), fields, output) : send(api, fields, method));
     location.reload();
   } catch (error) {
-    form.querySelector("output").textContent = error.message;
+    output.textContent = error.message;
   }
+});
+
+document.addEventListener("keydown", (pressed) => {
+  if (pressed.ctrlKey || pressed.metaKey || pressed.altKey || pressed.repeat) return;
+  document.querySelector(`[data-key="${CSS.escape(pressed.key.toLowerCase())}"]`)?.click();
 });
 
 const live = document.querySelector("[data-live]");

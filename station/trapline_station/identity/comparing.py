@@ -1,0 +1,69 @@
+"""One view against others, pair by pair."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import numpy as np
+
+from trapline_station.identity.evidence import Measures
+from trapline_station.identity.matching import Match, match, pose_change
+from trapline_station.identity.rankers import Owner
+from trapline_station.identity.subjects import Subject
+
+_FEWEST_RIVALS = 4
+
+
+class Comparer:
+    """It remembers each view that it has met, since those show which marks are common."""
+
+    def __init__(self, query: Subject) -> None:
+        self._query = query
+        self._poses = query.marks.poses() if query.marks else None
+        self._matches: dict[int, Match] = {}
+
+    def measure(self, others: Mapping[int, Subject], owner: Owner) -> dict[int, Measures]:
+        for view, other in others.items():
+            if self._query.marks and other.marks and self._poses is not None:
+                self._matches[view] = match(self._query.marks, self._poses, other.marks)
+        rivals = defaultdict(list)
+        for view, found in sorted(self._matches.items(), key=lambda each: -each[1].score):
+            rivals[owner(view)].append(found.nearest)
+        nearest = {name: np.min(each, axis=0) for name, each in rivals.items()}
+        measured = {}
+        for view, other in others.items():
+            # Without the likeliest of the rest, which may be the same animal in another pose.
+            rest = [each for name, each in nearest.items() if name != owner(view)][1:]
+            measured[view] = self._by_embedding(other, self._by_marks(view, other, rest))
+        return measured
+
+    def _by_marks(self, view: int, other: Subject, rivals: list[np.ndarray]) -> Measures:
+        ours, theirs = self._query.marks, other.marks
+        if not (ours and theirs):
+            return Measures()
+        found, rarity = self._matches[view], None
+        places = ours.places[found.ours, :2]
+        if found.score and len(rivals) >= _FEWEST_RIVALS:
+            leads = np.maximum(np.min(rivals, axis=0) - found.nearest, 0)[found.ours]
+            rarity = float(np.sqrt(found.worth) @ leads) / found.score
+        return Measures(
+            found.score,
+            agreeing=len(places),
+            spread=float(np.sqrt(places.var(axis=0).sum())) if len(places) else 0.0,
+            pattern=min(ours.pattern, theirs.pattern),
+            stripes=(ours.stripes + theirs.stripes) / 2,
+            pose_change=pose_change(ours, theirs, found),
+            rarity=rarity,
+            detail=min(ours.detail, theirs.detail),
+        )
+
+    def _by_embedding(self, other: Subject, measures: Measures) -> Measures:
+        ours, theirs = self._query.embedding, other.embedding
+        if not (
+            ours
+            and theirs
+            and ours.space == theirs.space
+            and len(ours.values) == len(theirs.values)
+        ):
+            return measures
+        threshold = min(ours.threshold, theirs.threshold)
+        return measures._replace(cosine=float(ours.values @ theirs.values), threshold=threshold)

@@ -1,0 +1,1 @@
+"""A made-up survey, to see how many questions a count takes."""

@@ -1,0 +1,168 @@
+"""Rankers, the verifier, `trapline identify` and `trapline evaluate identity`."""
+
+import csv
+import json
+import random
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from support.coats import as_jpeg, enrolled, individuals, paint_coats, photo, subject
+from support.command import refusal, trapline
+from trapline_edge.embeddings import Embedding
+from trapline_labels.datasets import read_dataset
+from trapline_station.identity import rankers
+from trapline_station.identity.evaluation import pair_scores
+from trapline_station.identity.evidence import Crowd, Evidence, Measures
+from trapline_station.identity.subjects import Subject, Tags
+from trapline_station.identity.verifier import Verifier
+
+
+def identify(folder, *options):
+    said = trapline("identify", folder, "--output", output := folder.parent / "who.csv", *options)
+    return said, list(csv.DictReader(output.read_text("utf-8").splitlines()))
+
+
+def test_each_animal_is_enrolled_once():
+    order = [1, 2, 1, 3, 2, 4, 1, 5, 6, 3]
+    assert individuals([subject(photo(who, view)) for view, who in enumerate(order)]) == order
+
+
+def test_the_same_scenery_is_not_the_same_animal():
+    assert individuals([subject(photo(who, ground=1)) for who in (1, 2, 3)]) == [1, 2, 3]
+    assert individuals([subject(photo(1, view, ground=1)) for view in (0, 0, 1)]) == [1, 1, 1]
+
+
+def test_a_mask_keeps_another_animal_from_matching():
+    scenes = [np.hstack([photo(9, who)[:, 60:270], photo(who)[:, 60:270]]) for who in (1, 2)]
+    assert individuals([subject(each) for each in scenes]) == [1, 1]
+    assert individuals([subject(each, np.uint8([[0] * 9 + [1] * 7])) for each in scenes]) == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "together"),
+    [
+        ({"flank": "left"}, {"flank": "right"}, False),
+        ({"species": "leopard"}, {"species": "jaguar"}, False),
+        ({"species": "leopard", "flank": "left"}, {}, True),
+        ({"flank": "left"}, {"flank": "right", "guessed": True}, True),
+        ({"track": "mother"}, {"track": "foal", "beside": ("mother",)}, False),
+        ({"track": "mother", "beside": ("foal",)}, {"track": "foal"}, False),
+    ],
+)
+def test_what_is_known_outweighs_the_marks(first, second, together):
+    found = individuals([subject(photo(1, 0), **first), subject(photo(1, 1), **second)])
+    assert found == [1, 1 if together else 2]
+
+
+def test_a_track_is_one_animal_and_joins_its_flanks():
+    left, right = ({"flank": side} for side in ("left", "right"))
+    views = [subject(photo(1), **left), subject(photo(2), **right)]
+    views += [subject(photo(1, 1), track="t", **left), subject(photo(2, 1), track="t", **right)]
+    assert individuals(views) == [1, 1, 1, 1]
+
+
+def test_embeddings_match_only_within_their_own_embedder():
+    rng = np.random.default_rng(0)
+    coats = rng.normal(size=(8, 64))
+
+    def embedded(who, space=1, threshold=0.6):
+        packed = Embedding(space, threshold, coats[who] + rng.normal(0, 0.3, 64)).packed()
+        return Subject(Tags(), embedding=Embedding.unpacked(packed))
+
+    order = [1, 2, 3, 1, 4, 5, 2, 6, 5]
+    assert individuals([*map(embedded, order), embedded(1, space=2)]) == [*order, 7]
+    assert embedded(1, threshold=1).flaw == "its embedder has no threshold"
+
+
+def test_the_large_index_finds_what_the_exact_one_does(monkeypatch):
+    monkeypatch.setattr(rankers, "_EXACT_UP_TO", 2000)
+    catalogue = enrolled([subject(photo(who)) for who in range(1, 21)])
+    assert [catalogue.rank(subject(photo(who, 1)))[0][0] for who in (2, 19)] == [2, 19]
+
+
+def test_a_forest_learns_what_the_rule_cannot_and_holds_its_false_positives():
+    rng = np.random.default_rng(0)
+
+    def pairs(count):
+        """All doubtful by their scores. Only the spread of their marks tells."""
+        for same in rng.random(count) < 0.5:
+            spread, score = rng.normal(0.3 if same else 0.15, 0.035), rng.uniform(1.5, 2.2)
+            yield Evidence(Measures(score, 20, spread), Crowd()), "same" if same else "different"
+
+    evidence, truth = zip(*pairs(4000), strict=True)
+    assert not Verifier(list(pairs(40))).has_learned
+    assert {each.verdict for each in Verifier().judge(evidence)} == {None}
+    said = np.array([each.verdict for each in Verifier(list(pairs(600))).judge(evidence)])
+    for verdict in ("same", "different"):
+        assert np.mean(said[np.equal(truth, verdict)] == verdict) > 0.8
+        assert np.mean(said[np.not_equal(truth, verdict)] == verdict) < 0.025
+
+
+def test_a_folder_goes_to_a_census_and_bad_crops_are_not_animals(card):
+    for number, (who, day) in enumerate(
+        [(1, 1), (2, 1), (3, 1), (1, 2), (2, 2), (4, 2), (5, None)]
+    ):
+        (card / f"{number}.jpg").write_bytes(as_jpeg(photo(who, number), day))
+    blurred = Image.fromarray(photo(6)).resize((8, 6)).resize((330, 230), Image.BICUBIC)
+    blurred.save(card / "=blurred.jpg")
+    Image.new("RGB", (300, 210), "grey").save(card / "plain.png")
+    Image.fromarray(photo(7)).resize((1, 40)).save(card / "thin.png")
+    (card / "torn.jpg").write_bytes(as_jpeg(photo(8))[:3000])
+    said, rows = identify(card, "--species", "Leopard", "--flank", "left")
+    assert "5 individuals in 11 crops" in said
+    assert [row["individual"][-1:] for row in rows] == [*"1231245", "", "", "", ""]
+    assert [(row["file"], row["note"][:9]) for row in rows[7:]] == [
+        ("'=blurred.jpg", "too littl"),
+        ("plain.png", "too littl"),
+        ("thin.png", "too small"),
+        ("torn.jpg", "damaged o"),
+    ]
+    days = ["--occasion", "2026-05-01", "--occasion", "2026-05-02"]
+    [found] = json.loads(trapline("census", card.parent / "who.csv", *days, "--json"))[
+        "populations"
+    ]
+    assert (found["species"], found["flank"], found["resighted"]) == ("leopard", "left", 2)
+
+
+def test_frames_have_their_animals_found_and_two_side_by_side_are_two(card, toy_bundle):
+    for number, columns in enumerate([(2, 9), (2, 9), ()]):
+        twins = dict.fromkeys(columns, photo(1, number))
+        paint_coats(card / f"{number}.jpg", twins, 600 * number)
+    _, rows = identify(card, "--bundle", toy_bundle)
+    assert [sorted(r["individual"] for r in rows if r["file"] == f"{n}.jpg") for n in range(3)] == [
+        *[["ID-0001", "ID-0002"]] * 2,
+        [""],
+    ]
+    assert (rows[0]["species"], rows[-1]["note"]) == ("red fox", "no animal was found")
+
+
+def test_bad_requests_are_refused(card, tmp_path):
+    assert "no pictures" in refusal("identify", card, "--output", tmp_path / "who.csv")
+    assert "no folder" in refusal("identify", card / "none", "--output", tmp_path / "who.csv")
+    assert ".csv" in refusal("identify", card, "--output", tmp_path / "who.jpg")
+    assert not list(tmp_path.glob("who*"))
+
+
+def test_evaluation_reports_verification_and_both_sets(card):
+    images = [{"id": n, "file_name": f"{n}.jpg", "width": 330, "height": 230} for n in range(12)]
+    notes = [{"image_id": n, "category_id": 1, "individual": n // 2} for n in range(12)]
+    for number in range(12):
+        (card / f"{number}.jpg").write_bytes(as_jpeg(photo(number // 2, number)))
+    content = {"images": images, "annotations": notes, "categories": [{"id": 1, "name": "leopard"}]}
+    (card / "labels.json").write_text(json.dumps(content))
+    found = json.loads(trapline("evaluate", "identity", card, "--rounds", 1, "--json"))
+    assert found["verification"]["AUC"] == found["closed set"]["top-1, fused"] == 1
+    assert found["open set"]["strangers taken as new"] == found["curation"]["pair F1"] == 1
+
+
+def test_real_zebras(data, card):
+    frames = read_dataset(data / "zebra").frames[:60]
+    random.Random(0).shuffle(frames)
+    for number, frame in enumerate(frames):
+        (card / f"{number}.jpg").write_bytes(frame.path.read_bytes())
+    _, rows = identify(card)
+    truth = [frame.annotations[0].individual for frame in frames]
+    assert pair_scores(truth, [row["individual"] for row in rows])["pair F1"] >= 0.95
+    assert {row["flank"] for row in rows} == {"left"}
