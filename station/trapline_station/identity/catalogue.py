@@ -15,7 +15,7 @@ from trapline_station.identity.verifier import SUREST, Judgement, Verifier
 _SHORTLIST, _VIEWS_OF_EACH = 16, 3
 _KEPT = 10
 _OVERRULES_A_GUESS = 2.0
-_IN_MEMORY = 256
+_IN_MEMORY, _COMPARERS = 128, 24
 
 
 class Catalogue:
@@ -28,7 +28,7 @@ class Catalogue:
         self.curation, self.verifier = Curation(self._consult), Verifier()
         self._rankers = rankers or (LocalRanker(), EmbeddingRanker())
         self._fetch = lru_cache(_IN_MEMORY)(fetch)
-        self._comparer = lru_cache(_IN_MEMORY // 8)(lambda view: Comparer(self._fetch(view)))
+        self._comparers: dict[int, Comparer] = {}
         self._crowds: dict[str | None, Crowd] = defaultdict(Crowd)
         self._on_track: dict[str, list[int]] = defaultdict(list)
         self._beside: dict[str, list[int]] = defaultdict(list)
@@ -56,8 +56,11 @@ class Catalogue:
         ranked = [(view, Evidence(measures, crowd)) for view, measures in measured.items()]
         return sorted(ranked, key=lambda each: -each[1].fused)
 
-    def enrol(self, view: int) -> set[int]:
-        """Also one whose tags have changed. Returns the views whose individual has."""
+    def enrol(self, view: int, comparer: Comparer | None = None) -> set[int]:
+        """Also one whose tags have changed. Returns the views whose individual has.
+
+        Its `comparer` takes a while to make, which another thread may have done.
+        """
 
         def owner(other: int) -> int | None:
             return None if other == view else self.curation.roster.individual(other)
@@ -65,7 +68,7 @@ class Catalogue:
         if view in self.tags:
             self._fetch.cache_clear()
         subject = self._fetch(view)
-        ranked = self._rank(subject, self._comparer(view), owner)[:_KEPT]
+        ranked = self._rank(subject, self._comparer(view, comparer), owner)[:_KEPT]
         if view in self.tags:
             self.tags[view] = subject.tags
             own = (pair_of(view, other) for other in self.curation.clusters.weights[view])
@@ -113,6 +116,13 @@ class Catalogue:
     def verify_with(self, verifier: Verifier) -> None:
         self.verifier = verifier
         self.curation.judge(self._judge(self.evidence))
+
+    def _comparer(self, view: int, made: Comparer | None = None) -> Comparer:
+        comparer = made or self._comparers.pop(view, None) or Comparer(self._fetch(view))
+        self._comparers[view] = comparer
+        if len(self._comparers) > _COMPARERS:
+            del self._comparers[next(iter(self._comparers))]
+        return comparer
 
     def _consult(self, pairs: Sequence[Pair]) -> dict[Pair, Judgement]:
         wanted: dict[int, dict[int, Subject]] = defaultdict(dict)

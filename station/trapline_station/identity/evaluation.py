@@ -29,7 +29,7 @@ Known = tuple[str, Subject]
 """With its true individual."""
 
 _RANKINGS: dict[str, Callable[[Evidence], float | None]] = {
-    "marks": lambda each: each.by_marks,
+    "marks": lambda each: each.rank_by_marks,
     "embedding": lambda each: each.measures.cosine,
     "fused": lambda each: each.fused,
 }

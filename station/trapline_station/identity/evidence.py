@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 _OWN, _RIVALS, _PRIOR_RIVALS = 2, 4, 6
-_USUAL_CHANGE, _USUAL_RARITY = 0.3, 0.07
+_USUAL_CHANGE, _USUAL_RARITY, _USUAL_AGREEING = 0.3, 0.07, 40
 _POWERS = 0.55, 0.25, 0.2
 _SLOPE, _ABOVE = 5.0, 1.6
-_BARS = (0.32, 0.45), (2.2, 7.3)
+_BARS = (0.32, 0.45), (2.2, 7.0)
 """By stripiness, the score that strangers seldom reach. Stripes are much alike, and spots not."""
 
 
@@ -43,10 +43,8 @@ class Measures(NamedTuple):
         """
         change = _clipped(self.pose_change or _USUAL_CHANGE, 0.1, 0.5) / _USUAL_CHANGE
         rarity = 1 if self.rarity is None else _clipped(self.rarity / _USUAL_RARITY, 0.3, 3.5)
-        coarseness = 1 / max(self.detail, 0.5)
-        return self.score and self.score * math.prod(
-            map(math.pow, (change, rarity, coarseness), _POWERS)
-        )
+        factors = change, rarity, 1 / max(self.detail, 0.5)
+        return self.score and self.score * math.prod(map(math.pow, factors, _POWERS))
 
 
 class Crowd(NamedTuple):
@@ -86,6 +84,12 @@ class Evidence(NamedTuple):
         return _SLOPE * math.log((standing + 0.1) / bar)
 
     @property
+    def rank_by_marks(self) -> float | None:
+        """Between rivals, a few good marks are a better sign than many middling ones."""
+        middling = 0.4 * _SLOPE * math.log((self.measures.agreeing + 2) / _USUAL_AGREEING)
+        return None if self.by_marks is None else self.by_marks - middling
+
+    @property
     def by_embedding(self) -> float | None:
         """Log-odds, which are even at the embedder's threshold, or well clear of the crowd."""
         if (cosine := self.measures.cosine) is None:
@@ -99,7 +103,9 @@ class Evidence(NamedTuple):
 
     @property
     def fused(self) -> float:
-        return (self.by_marks or 0) + (self.by_embedding or 0)
+        """An embedder that nobody has calibrated on these animals has less of a say."""
+        say = 1 if self.measures.threshold < 1 else 0.3
+        return (self.rank_by_marks or 0) + say * (self.by_embedding or 0)
 
 
 def _known(measures: Sequence[Measures], name: str) -> list[float]:

@@ -15,8 +15,10 @@ from trapline_edge.bundle.folder import Bundle
 from trapline_edge.capture.folder import list_card, natural_key, read_cameras
 from trapline_edge.errors import TraplineError
 from trapline_edge.values import Box, Failure
+from trapline_edge.workers import Workers
 from trapline_station.identity.catalogue import Catalogue
-from trapline_station.identity.photographs import Photographer, are_frames
+from trapline_station.identity.comparing import Comparer
+from trapline_station.identity.photographs import Photographed, Photographer, are_frames
 from trapline_station.identity.roster import label
 from trapline_station.identity.subjects import Subject, Tags
 
@@ -79,9 +81,13 @@ def identify_folder(
     cameras = {f.file: None if b.camera == "." else b.camera for b in batches for f in b.frames}
     found: list[tuple[Identified, int | str | None]] = []
     files: set[str] = set()
-    with tempfile.TemporaryFile() as file, closing(Photographer(bundle)) as photographer:
+    with (
+        tempfile.TemporaryFile() as file,
+        closing(Photographer(bundle)) as photographer,
+        closing(Workers(1, lead=4)) as worker,
+    ):
         catalogue, enrolled = Catalogue((shelf := Shelf(file)).get), Counter[Tags]()
-        for result in photographer.read(batches, crops):
+        for result, comparer in worker.map(_prepared, photographer.read(batches, crops)):
             if isinstance(result, Failure):
                 found.append((Identified(result.file, note=result.cause), None))
             else:
@@ -90,7 +96,7 @@ def identify_folder(
                 tags, view = subject.tags, None
                 enrolled[tags] += not each.flaw
                 if not each.flaw and (not tags.track or enrolled[tags] <= _VIEWS_OF_A_TRACK):
-                    catalogue.enrol(view := shelf.put(subject))
+                    catalogue.enrol(view := shelf.put(subject), comparer)
                 facts = tags.species, tags.flank, frame.time, cameras[frame.file], each.box
                 found.append(
                     (Identified(frame.file, None, *facts, note=each.flaw), view or tags.track)
@@ -98,6 +104,12 @@ def identify_folder(
             files.add(found[-1][0].file)
             on_progress(len(files), len(card))
     return Identification(_named(found, catalogue), crops)
+
+
+def _prepared(result: Photographed | Failure) -> tuple[Photographed | Failure, Comparer | None]:
+    if isinstance(result, Failure) or result[1].flaw:
+        return result, None
+    return result, Comparer(result[1].subject)
 
 
 def _named(

@@ -13,7 +13,7 @@ Owner = Callable[[int], int | None]
 """The individual that a view belongs to, or None if the query may not be compared with it."""
 
 _INDEXED_MARKS = 200
-_EXACT_UP_TO = 40_000
+_EXACT_UP_TO = 20_000
 _LARGE_INDEX = "PCA64,IMI2x9,SQ4"
 _CELLS, _MOST_SCANNED = 256, 4000
 _NEIGHBOURS, _K = 24, 5
