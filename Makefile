@@ -31,8 +31,8 @@ lint: $(VENV)/.dev
 starter: $(VENV)/.dev
 	$(BIN)/python -m trapline_trainer.starter $(DATA)
 
-bench: $(VENV)/.demo
-	$(BIN)/python benchmarks/speed.py $(DATA)/sd-cards
+bench: $(VENV)/.dev
+	$(BIN)/python benchmarks/speed.py $(DATA)
 
 accuracy: $(VENV)/.dev
 	$(BIN)/python benchmarks/accuracy.py $(DATA)

@@ -14,31 +14,31 @@ from pathlib import Path
 CACHE = Path(os.environ.get("TRAPLINE_PEERS", Path(__file__).parent.parent / ".cache/peers"))
 
 _BASELINE = "yolov10n"
-_MANIFEST = f"""
+_MANIFEST = """
 [model]
-id = "{_BASELINE}"
+id = "{name}"
 format = "onnx"
 file = "model.onnx"
 [inference]
 strategy = "single"
 [preprocessing]
-input_size = [640, 640]
+input_size = {size}
 layout = "nchw"
 method = "letterbox"
 normalization = "unit"
 pad_value = 0.447
 [postprocessing]
 confidence_threshold = 0.2
-method = "yolo_e2e"
+{method}
 [labels]
 file = "labels.txt"
 format = "name_index_csv"
 """
-_DETECT = f"""
+_DETECT = """
 import pathlib, sys, sparrow_engine
 sparrow_engine.init(device="cpu", model_dir=sys.argv[1])
 files = sorted(str(path) for path in pathlib.Path(sys.argv[2]).rglob("*") if path.is_file())
-assert len(sparrow_engine.detect(files, model="{_BASELINE}")) == len(files)
+assert len(sparrow_engine.detect(files, model=sys.argv[3])) == len(files)
 """
 _VALIDATE = """
 import sys
@@ -81,8 +81,7 @@ def environment(name: str, *installs: Sequence[str]) -> Path:
 
 def speed_baseline(card: Path) -> list[str | Path]:
     """The command for sparrow-engine running YOLOv10-n at 640. Untrained weights time the same."""
-    models = CACHE.resolve() / "models"
-    model = models / _BASELINE
+    model = CACHE.resolve() / "models" / _BASELINE
     if not (model / "model.onnx").exists():
         model.mkdir(parents=True, exist_ok=True)
         yolo = (
@@ -91,11 +90,19 @@ def speed_baseline(card: Path) -> list[str | Path]:
         export = [f"model={_BASELINE}.yaml", "format=onnx", "imgsz=640", "end2end=True", "opset=17"]
         offline = os.environ | {"YOLO_OFFLINE": "true", "YOLO_AUTOINSTALL": "false"}
         subprocess.run([yolo, "export", *export], cwd=model, env=offline, check=True)
-        (model / "manifest.toml").write_text(_MANIFEST)
-        (model / "labels.txt").write_text("".join(f"class{n},{n}\n" for n in range(80)))
         (model / f"{_BASELINE}.onnx").rename(model / "model.onnx")
+    return sparrow(model, card, (640, 640), 'method = "yolo_e2e"', classes=80)
+
+
+def sparrow(
+    model: Path, card: Path, size: tuple[int, int], method: str, classes: int
+) -> list[str | Path]:
+    """The command for sparrow-engine running the model.onnx in that folder."""
+    manifest = _MANIFEST.format(name=model.name, size=list(size), method=method)
+    (model / "manifest.toml").write_text(manifest)
+    (model / "labels.txt").write_text("".join(f"class{n},{n}\n" for n in range(classes)))
     python = environment("sparrow", ["sparrow-engine"]) / "python"
-    return [python, "-c", _DETECT, models, card]
+    return [python, "-c", _DETECT, model.parent, card, model.name]
 
 
 def byte_track(detections: Path, output: Path) -> None:

@@ -1,4 +1,4 @@
-"""Times `trapline run` beside the fastest peer: whole processes, in turn, on one card."""
+"""Times `trapline run` beside the fastest peer: whole processes, in turn, on the same cards."""
 
 import argparse
 import json
@@ -8,12 +8,26 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
-from itertools import cycle, islice
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from peers import speed_baseline
+from cards import mostly_empty, occupied_frames, write_card
+from peers import sparrow, speed_baseline
+
+PROGRAM = Path(sys.executable).with_name("trapline")
+Command = Sequence[str | Path]
+
+# A child's peak memory starts at its parent's, so a small process stands between.
+_LAUNCH = """
+import os, subprocess, sys, time
+began = time.perf_counter()
+_, status, usage = os.wait4(subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL).pid, 0)
+print(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+sys.exit(bool(status))
+"""
+_LEAST_REPORTED = 0.85
+_IDLE_SECONDS = 20
 
 
 class Cost(NamedTuple):
@@ -22,63 +36,105 @@ class Cost(NamedTuple):
     megabytes: float
 
 
-def make_card(source: Path, card: Path, count: int) -> None:
-    """Copies of the source tree, each file with a JPEG comment that makes its bytes its own."""
-    originals = sorted(path for path in source.rglob("*") if path.suffix.lower() == ".jpg")
-    for number, path in enumerate(islice(cycle(originals), count)):
-        copy = card / f"copy{number // len(originals):03}" / path.relative_to(source)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        data = path.read_bytes()
-        after_header = 4 + int.from_bytes(data[4:6], "big")
-        comment = b"\xff\xfe\x00\x0a" + f"{number:08}".encode()
-        copy.write_bytes(data[:after_header] + comment + data[after_header:])
+def measure(command: Command) -> Cost:
+    said = subprocess.check_output([sys.executable, "-c", _LAUNCH, *command], text=True)
+    return Cost(*map(float, said.split()))
 
 
-def measure(command: Sequence[str | Path]) -> Cost:
-    began = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{command[0]} failed")
-    wall = time.perf_counter() - began
-    return Cost(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6)
+def median(costs: Sequence[Cost]) -> Cost:
+    return Cost(*map(statistics.median, zip(*costs, strict=True)))
 
 
-def occupied_frames(results: Path, count: int) -> int:
-    """A fast run that found nothing would prove nothing."""
-    images = json.loads(results.read_text())["images"]
-    occupied = sum(bool(image["detections"]) for image in images)
-    if len(images) != count or any("failure" in image for image in images) or not occupied:
-        sys.exit("the timed run did not read every frame, or found nothing")
-    return occupied
+def ours(card: Path, *options: str | Path) -> tuple[Cost, dict[str, list[str]]]:
+    """With the categories that it reports in each file."""
+    with tempfile.TemporaryDirectory() as name:
+        results = Path(name, "results.json")
+        cost = measure([PROGRAM, "run", card, "--output", results, "--state", name, *options])
+        images = json.loads(results.read_text())["images"]
+    return cost, {each["file"]: [d["category"] for d in each["detections"]] for each in images}
+
+
+def race(
+    title: str,
+    card: Path,
+    truth: Mapping[str, bool],
+    peer: Command,
+    rounds: int,
+    *options: str | Path,
+) -> None:
+    mine, theirs = [], []
+    for _ in range(rounds):
+        cost, found = ours(card, *options)
+        right = [
+            [bool(found[f]) == kind for f in truth if truth[f] == kind] for kind in (True, False)
+        ]
+        if statistics.mean(right[0]) < _LEAST_REPORTED:  # or its speed would prove nothing
+            sys.exit(f"{title}: the timed run reported only {statistics.mean(right[0]):.0%}")
+        mine.append(cost)
+        theirs.append(measure(peer))
+    us, them = median(mine), median(theirs)
+    rates = " | ".join(f"{len(truth) / each.wall:.0f}" for each in (us, them))
+    checked = ", ".join(f"{statistics.mean(each):.0%}" for each in right if each)
+    print(
+        f"| {title} | {rates} | {them.wall / us.wall:.1f}× | {them.cpu / us.cpu:.1f}× | "
+        f"{us.megabytes:.0f} MB | {them.megabytes:.0f} MB | {checked} |",
+        flush=True,
+    )
+
+
+def start_and_idle(frame: Path, scratch: Path) -> None:
+    """A whole run over one frame, which is a little more than the time to its event."""
+    imports = median([measure([sys.executable, "-c", "import cv2, onnxruntime"]) for _ in range(9)])
+    first = median([ours(frame)[0] for _ in range(9)])
+    print(
+        f"\nOne frame, from start to exit: {first.wall:.2f} s, which is "
+        f"{first.wall / imports.wall:.1f} times the {imports.wall:.2f} s of the two imports."
+    )
+    (empty := scratch / "idle").mkdir()
+    command: Command = [PROGRAM, "run", empty, "--watch", "--state", scratch / "watching"]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as watcher:
+
+        def seconds_after(wait: float) -> float:
+            time.sleep(wait)
+            ticks = Path(f"/proc/{watcher.pid}/stat").read_text().split()[13:15]
+            return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+        used = -seconds_after(3) + seconds_after(_IDLE_SECONDS)
+        watcher.terminate()
+    print(f"An idle watcher: {used / _IDLE_SECONDS:.2%} of a core.")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("source", type=Path, help="a folder of full-size JPEG frames")
+    parser.add_argument("data", type=Path)
     parser.add_argument("--frames", type=int, default=500)
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    count = arguments.frames
-
-    costs: dict[str, list[Cost]] = {"Trapline": [], "sparrow-engine": []}
+    data, count, rounds = arguments.data, arguments.frames, arguments.rounds
+    print(
+        "| Card | Frames a second | The peer's | Wall time | CPU time | Memory | The peer's "
+        "| Reported, silent |\n|---|---|---|---|---|---|---|---|"
+    )
     with tempfile.TemporaryDirectory() as name:
-        card, results = Path(name, "card"), Path(name, "results.json")
-        make_card(arguments.source, card, count)
-        peer = speed_baseline(card)
-        ours = [Path(sys.executable).with_name("trapline"), "run", card, "--output", results]
-        for turn in range(arguments.rounds):
-            costs["Trapline"].append(measure([*map(str, ours), "--state", f"{name}/state{turn}"]))
-            occupied = occupied_frames(results, count)
-            costs["sparrow-engine"].append(measure(peer))
-
-    print(f"{count} frames, {occupied} reported; medians of {arguments.rounds} rounds\n")
-    print("| | Frames a second | Frames a CPU-second | Peak memory |\n|---|---|---|---|")
-    medians = [Cost(*map(statistics.median, zip(*runs, strict=True))) for runs in costs.values()]
-    for title, (wall, cpu, megabytes) in zip(costs, medians, strict=True):
-        print(f"| {title} | {count / wall:.1f} | {count / cpu:.1f} | {megabytes:.0f} MB |")
-    us, them = medians
-    print(f"| Ratio | {them.wall / us.wall:.1f}× | {them.cpu / us.cpu:.1f}× | |")
+        full, sparse, same = (Path(name, each) for each in ("full", "sparse", "same"))
+        animals = [file for file, found in ours(data / "sd-cards")[1].items() if "1" in found]
+        truth = write_card(occupied_frames(data, animals), full, count)
+        race("an animal in each frame", full, truth, speed_baseline(full), rounds)
+        originals = mostly_empty(data)
+        whole_copies = -(-count // len(originals)) * len(originals)
+        mixed = write_card(originals, sparse, whole_copies)
+        title = f"{1 - statistics.mean(mixed.values()):.0%} empty"
+        race(title, sparse, mixed, speed_baseline(sparse), rounds)
+        subprocess.run(
+            [sys.executable, Path(__file__).with_name("same_weights.py"), same], check=True
+        )
+        peer = sparrow(
+            same / "peer", full, (416, 416), 'method = "megadet_v5a"\niou_threshold = 0.45', 3
+        )
+        for precision in ("int8", "fp32"):
+            title = f"the same weights, ours in {precision.upper()}"
+            race(title, full, truth, peer, rounds, "--bundle", same / precision)
+        start_and_idle(full / next(iter(truth)), Path(name))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """The `trapline` command. Subcommands come from entry points and load when they are used."""
 
+import gc
 import io
 import logging
 import os
@@ -81,4 +82,8 @@ def main() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     log_to_stderr()
-    trapline()
+    gc.set_threshold(50_000)  # starting up makes many objects, and no garbage
+    try:
+        trapline()
+    finally:
+        gc.freeze()  # or leaving would search them all once more

@@ -9,6 +9,7 @@ from pathlib import Path
 from trapline_edge.bundle.folder import STARTER, open_bundle
 from trapline_edge.capture.card import CardSource
 from trapline_edge.capture.folder import root_of
+from trapline_edge.cluster import read_on_cluster
 from trapline_edge.config import Settings
 from trapline_edge.device.health import Vitals
 from trapline_edge.device.host import host_name
@@ -20,7 +21,6 @@ from trapline_edge.runtime.loading import Runners
 from trapline_edge.telemetry.database import DamagedJournalError
 from trapline_edge.telemetry.journal import Delivery, Journal
 from trapline_edge.telemetry.salvage import salvage
-from trapline_edge.telemetry.uplink import Uplink
 from trapline_edge.values import Burst, RuntimeState
 
 
@@ -30,8 +30,10 @@ def run_folder(
     output: Path | None = None,
     annotate: Path | None = None,
     on_progress: Callable[[int, int], None] = lambda done, total: None,
+    cluster: str | None = None,
 ) -> Summary:
-    attempt = partial(_run, source, settings, output, annotate, on_progress)
+    """`cluster` is a number of processes, or a Dask scheduler's address or file."""
+    attempt = partial(_run, source, settings, output, annotate, on_progress, cluster)
     try:
         return attempt()
     except DamagedJournalError:
@@ -47,6 +49,7 @@ def _run(
     output: Path | None,
     annotate: Path | None,
     on_progress: Callable[[int, int], None],
+    cluster: str | None,
 ) -> Summary:
     began, root, state = time.monotonic(), root_of(source), settings.state_folder()
     bundle = open_bundle(settings.bundle or STARTER)
@@ -60,12 +63,18 @@ def _run(
         loop = Loop(examiner, journal, settings, lambda alert: uplink and uplink.alert(alert))
         vitals = Vitals(settings.power, state, bundle.id, lambda: runners.state)
         if settings.broker.url:
+            from trapline_edge.telemetry.uplink import Uplink
+
             vitals.read_battery()
             health = partial(vitals.health, journal)
             uplink = stack.enter_context(closing(Uplink(journal, settings, health)))
 
         card = CardSource(source, journal.database, "all", settings.time_zone)
-        for result in stack.enter_context(closing(loop.read(card.batches()))):
+        if cluster:
+            results = read_on_cluster(cluster, card.batches(), journal, root, bundle, settings)
+        else:
+            results = loop.read(card.batches(), at_hand=True)
+        for result in stack.enter_context(closing(results)):
             outputs.add(result)
             if uplink and isinstance(result, Burst) and result.event and not result.resumed:
                 uplink.wake()

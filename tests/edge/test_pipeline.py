@@ -9,6 +9,7 @@ from support.toys import DEER, DIM_FOX, FOX, PERSON, UNSURE, VEHICLE, paint
 from trapline_edge.capture.picture import Picture
 from trapline_edge.geometry import Placement, crop
 from trapline_edge.pipeline.bursts import MAX_FRAMES
+from trapline_edge.pipeline.stages import Localizer
 from trapline_edge.pipeline.suppression import suppress
 from trapline_edge.taxonomy import RollUp
 from trapline_edge.values import Box
@@ -219,3 +220,17 @@ def test_suppression_keeps_one_box_for_each_animal(second_box, second_scores, ke
 )
 def test_roll_up_names_the_narrowest_sure_taxon(scores, taxon):
     assert RollUp(toys.TAXA, [0, 2, 3], 0.8).name(np.array(scores, np.float32))[0] == taxon
+
+
+def test_calm_frames_of_an_occupied_burst_are_not_searched(card, run, monkeypatch):
+    searched, search = [], Localizer.candidates
+    monkeypatch.setattr(Localizer, "candidates", lambda *a: searched.append(1) or search(*a))
+    for second in range(7):
+        paint(card / f"{second}.jpg", {(2, 1): FOX} if second == 0 else {}, second)
+    assert (run(card).empties, len(searched)) == (6, 1)
+
+
+def test_an_animal_that_fades_where_it_lies_is_still_reported(card, run):
+    for second, red in enumerate((190, 176, 174, 172)):  # the gate is at 179
+        paint(card / f"{second}.jpg", {(2, 1): (red, 0, 0)}, second, ground=60)
+    assert run(card, detection__confidence=0.3).empties == 0

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from functools import cache
@@ -20,6 +20,7 @@ from trapline_edge.geometry import overlaps, to_corners
 from trapline_edge.pipeline.examiner import Examiner, Look
 from trapline_edge.pipeline.loop import Loop
 from trapline_edge.runtime.loading import Runners
+from trapline_edge.runtime.runner import Runner
 from trapline_edge.taxonomy import RollUp, index_by_name, lineage
 from trapline_edge.telemetry.journal import Journal
 from trapline_edge.values import Box, Burst, Detection, Failure, Finding, Floats, Frame, Kind
@@ -50,6 +51,23 @@ class Calibrated:
     figure: str
 
 
+class _Remembering(Examiner):
+    """Examines each frame once, however often the loop is run and its cut is moved."""
+
+    def __init__(
+        self, bundle: Bundle, runners: Mapping[str, Runner], settings: DetectionSettings
+    ) -> None:
+        super().__init__(bundle, runners, settings)
+        self._examine = cache(super().look)
+        self.forget = self._examine.cache_clear
+
+    def look(self, frame: Frame, gate: bool = True) -> Look | Failure:
+        if isinstance(seen := self._examine(frame, gate), Failure):
+            return seen
+        best = max((each.detection.confidence for each in seen.candidates), default=-1)
+        return replace(seen, occupied=best >= self.cut)
+
+
 def calibrate(
     bundle: Bundle, stage: str, frames: Sequence[LabelledFrame], recall: float | None = None
 ) -> Calibrated:
@@ -57,8 +75,10 @@ def calibrate(
     frames = sorted(frames, key=lambda frame: natural_key(str(frame.path)))
     with closing(Runners(bundle, RuntimeSettings(use="cpu"))) as runners:
 
-        def examiner(**settings: Any) -> Examiner:
-            return Examiner(bundle, runners.by_stage, DetectionSettings.model_validate(settings))
+        def examiner(**settings: Any) -> _Remembering:
+            return _Remembering(
+                bundle, runners.by_stage, DetectionSettings.model_validate(settings)
+            )
 
         if stage == "labeler":
             return _naming(frames, examiner(gate=False))
@@ -73,15 +93,7 @@ def calibrate(
 
 def _reporting(frames: Sequence[LabelledFrame], examiner: Examiner, recall: float) -> Calibrated:
     """The cut shapes the burst's evidence too, so the loop is run at each that is tried."""
-    occupied, examine = [bool(frame.annotations) for frame in frames], cache(examiner.look)
-
-    def look(frame: Frame, gate: bool = True) -> Look | Failure:
-        if isinstance(seen := examine(frame, gate), Failure):
-            return seen
-        best = max((each.detection.confidence for each in seen.candidates), default=0)
-        return replace(seen, occupied=best >= examiner.cut)
-
-    examiner.look = look  # type: ignore[method-assign]
+    occupied = [bool(frame.annotations) for frame in frames]
     low, high = _CUT_RANGES["localizer"]
     findings = _findings(frames, examiner)
     for _ in range(_BISECTIONS):
@@ -104,7 +116,7 @@ def _findings(frames: Sequence[LabelledFrame], examiner: Examiner) -> list[Findi
     found: dict[Path, Finding] = {}
     with closing(Journal(None, None, "calibration")) as journal:
         batches = read_cameras(Card(Path(frames[0].path.anchor), cameras))
-        for result in Loop(examiner, journal, Settings()).read(batches):
+        for result in Loop(examiner, journal, Settings()).read(batches, at_hand=True):
             if isinstance(result, Burst):
                 found |= {frame.path: finding for frame, finding in result.findings}
     return [found.get(frame.path, Finding(())) for frame in frames]
@@ -144,7 +156,7 @@ def _cut(frames: Sequence[LabelledFrame], scores: Floats, recall: float, stage: 
     return Calibrated({"threshold": choose(np.ones(len(frames), bool))}, figure)
 
 
-def _naming(frames: Sequence[LabelledFrame], examiner: Examiner) -> Calibrated:
+def _naming(frames: Sequence[LabelledFrame], examiner: _Remembering) -> Calibrated:
     facts, taxa = examiner.bundle.manifest.stages.labeler, examiner.bundle.manifest.taxa
     assert facts
     index = index_by_name(taxa)
@@ -167,7 +179,7 @@ def _naming(frames: Sequence[LabelledFrame], examiner: Examiner) -> Calibrated:
     examiner.temperature = _temperature([each for each in crops if any(each[2])], examiner)
 
     # The camera names tracks, so the loop is run for each threshold, on frames examined once.
-    examiner.look = cache(examiner.look)  # type: ignore[method-assign]
+    examiner.forget()
     called = {}
     for threshold in NAMING_THRESHOLDS:
         examiner.roll_up = RollUp(taxa, facts.classes, threshold)

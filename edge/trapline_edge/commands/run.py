@@ -29,6 +29,11 @@ from trapline_edge.errors import TraplineError
 @click.option(
     "--tile", type=int, metavar="PIXELS", help="Search large frames in tiles of this size."
 )
+@click.option(
+    "--cluster",
+    metavar="N|ADDRESS|FILE",
+    help="Spread a folder's cameras over N processes, or over a Dask scheduler's workers.",
+)
 @options.annotate
 def run(
     source: str | None,
@@ -42,6 +47,7 @@ def run(
     device: str | None,
     min_confidence: float | None,
     tile: int | None,
+    cluster: str | None,
     annotate: Path | None,
 ) -> None:
     """Find and report the animals in a folder, a video or a live camera.
@@ -65,6 +71,8 @@ def run(
     if not (location := settings.source.location):
         raise TraplineError("name a SOURCE, or give source.location in the config")
     if settings.is_service:
+        if cluster:
+            raise TraplineError("--cluster is for a folder that is read once")
         from trapline_edge.service.supervisor import serve
 
         summary = serve(settings, stop_on_signal(), output, annotate)
@@ -72,5 +80,5 @@ def run(
         from trapline_edge.job import run_folder
 
         with progress_bar("Frames") as advance:
-            summary = run_folder(Path(location), settings, output, annotate, advance)
+            summary = run_folder(Path(location), settings, output, annotate, advance, cluster)
     click.echo("\n".join(summary.lines()))

@@ -79,7 +79,9 @@ def run_bench(
             while not occupied or time.perf_counter() < began + seconds:
                 with closing(Journal(None, None, "bench")) as journal:
                     card = CardSource(folder, journal.database)
-                    with closing(Loop(examiner, journal, settings).read(card.batches())) as results:
+                    with closing(
+                        Loop(examiner, journal, settings).read(card.batches(), True)
+                    ) as results:
                         for result in results:
                             if isinstance(result, Burst):
                                 occupied.extend(bool(f.detections) for _, f in result.findings)

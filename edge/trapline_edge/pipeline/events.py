@@ -47,7 +47,9 @@ def portray(
         key=lambda pair: len(pair[1].detections),
     )
     detections = tuple(sorted(finding.detections, key=lambda each: not is_lead(each)))
-    person = any(look.person >= HINT_OF_PERSON for look in looks) or lead.kind is Kind.PERSON
+    # A frame that is still gated shows nothing that its neighbours lack, and is never sent.
+    hints = (look.person >= HINT_OF_PERSON for look in looks if look.gated is None)
+    person = any(hints) or lead.kind is Kind.PERSON
     studies = tuple(_studies(burst, person)) if with_studies else ()
     return Portrait(str(frame.path), frame.fingerprint, frame.number, detections, person, studies)
 

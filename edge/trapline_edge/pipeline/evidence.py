@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trapline_edge.geometry import overlaps, to_corners
-from trapline_edge.pipeline.examiner import WEAKEST, Candidate, Look
+from trapline_edge.pipeline.examiner import WEAKEST, Candidate, Look, firm_cut
 from trapline_edge.pipeline.scene import Scene
 from trapline_edge.values import Box, Detection, Kind
 
@@ -21,8 +21,6 @@ _MOTION_GAIN, _MOTION_RANGE = 3.0, (-1.6, 3.5)
 _FAMILIAR = 2.0
 _NOVELTY_GAIN, _NOVELTY_RANGE = 2.0, (-1.5, 0.5)
 _CARRIED, _CARRY_OVERLAP, _CARRY_FRAMES = 0.5, 0.4, 2
-_COUNTS = 2.0
-"""A box adds to the count only at this multiple of the cut, on the localizer's own word."""
 _PARKED = 0.5
 """What a vehicle that is not seen to move must score to be firm. Boulders look like one."""
 
@@ -39,14 +37,14 @@ class Verdict:
 
 def weigh(looks: Sequence[Look], scene: Scene | None, cut: float, adjust: bool) -> list[Verdict]:
     """With no scene, each frame stands alone. Without `adjust`, it only silences fixtures."""
-    firm_cut = min(_COUNTS * cut, (1 + cut) / 2) if adjust else cut
+    least = firm_cut(cut) if adjust else cut
     firm = [
-        [each.detection.box for each in look.candidates if each.detection.confidence >= firm_cut]
+        [each.detection.box for each in look.candidates if each.detection.confidence >= least]
         for look in looks
     ]
     judged, still = [], []
     for index, look in enumerate(looks):
-        candidates = [replace(c, weak=c.detection.confidence < firm_cut) for c in look.candidates]
+        candidates = [replace(c, weak=c.detection.confidence < least) for c in look.candidates]
         # Fainter boxes are listed for evaluation only, which must not change what is reported.
         weighed = candidates[: len(firm[index]) + _MOST_WEAK_BOXES]
         boxes = [c.detection.box for c in weighed if c.detection.confidence >= WEAKEST * cut]

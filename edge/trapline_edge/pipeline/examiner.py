@@ -1,5 +1,6 @@
 """One frame through the stages: gate, localizer, and all that describes an animal."""
 
+from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -30,6 +31,14 @@ from trapline_edge.values import (
 
 WEAKEST = 0.04
 """As a share of the cut: the faintest box that the burst's evidence could lift over it."""
+_HELD = 12
+_DOUBTFUL = 3.5
+"""Up to this multiple of the gate's threshold, a frame waits to be compared with its neighbours."""
+
+
+def firm_cut(cut: float) -> float:
+    """From here a box adds to the count, on the localizer's own word."""
+    return min(2 * cut, (1 + cut) / 2)
 
 
 @dataclass(frozen=True)
@@ -50,29 +59,31 @@ class Look:
     frame: Frame
     view: View
     gated: float | None = None
-    """Its score as a share of the gate's threshold, if the gate discarded it."""
+    """Its score as a share of the gate's threshold, if the gate held it back."""
     candidates: tuple[Candidate, ...] = ()
     """Surest first, down to well under the cut."""
     occupied: bool = False
     """By this frame alone."""
     person: float = 1.0
-    """The best score for a person anywhere in it; 1 if the localizer did not look."""
+    """The best score for a person anywhere in it; 1 if the localizer did not look at it whole."""
     traits: Mapping[str, str] = field(default_factory=dict)
     wic: Mapping[str, float] = field(default_factory=dict)
 
 
 class Examiner:
-    """Holds no state between frames, so any number of threads may share it."""
+    """No frame changes another's result, and any number of threads may share it."""
 
     def __init__(
         self, bundle: Bundle, runners: Mapping[str, Runner], settings: DetectionSettings
     ) -> None:
         cv2.setNumThreads(0)  # frames run side by side already
         self.bundle = bundle
+        self._held: deque[tuple[Frame, Pixels]] = deque(maxlen=_HELD)
+        """The last that were gated, so that a second look need not decode them again."""
         self._stages = stages = bundle.manifest.stages
         self.wic = self.localizer = None
         self.describer, self._tile = Describer(stages, runners), settings.tile
-        self.cut, self.adjusts, self.temperature = 0.0, False, 1.0
+        self.cut, self.adjusts, self.temperature, self._held_below = 0.0, False, 1.0, 0.0
         self.roll_up = RollUp(bundle.manifest.taxa, [UNNAMED], 1.0)
         if stages.wic and (settings.gate or not stages.localizer):
             self.wic = Wic(runners["wic"], stages.wic.input_sizes)
@@ -81,6 +92,8 @@ class Examiner:
             self.cut = localizer.threshold
             # Motion is judged on a small copy of the frame, where a tile's animals are specks.
             self.adjusts = localizer.weighs_motion and settings.scene and not settings.tile
+            if stages.wic and settings.scene:
+                self._held_below = min(_DOUBTFUL * stages.wic.threshold, 0.5)
         if labeler := stages.labeler:
             self.temperature = labeler.temperature
             self.roll_up = RollUp(
@@ -110,7 +123,8 @@ class Examiner:
         return bool(self._tile and max(frame) > self._tile and (self.wic or self.localizer))
 
     def _look(self, picture: Picture, gate: bool) -> Look:
-        pixels = picture.decode(self.size_needed(picture.frame.size))
+        held = next((each for frame, each in list(self._held) if frame is picture.frame), None)
+        pixels = picture.decode(self.size_needed(picture.frame.size)) if held is None else held
         [traits] = self.describer.traits_of(pixels, [WHOLE_FRAME], "frame")
         look = Look(picture.frame, View.of(pixels), traits=traits)
         if self._tile and self._is_tiled(picture.frame.size):
@@ -118,12 +132,14 @@ class Examiner:
             found = decode_detections(corners, scores, self.listed)
             return self._described(picture, pixels, look, found)
         score = 1.0
-        if self.wic and self._stages.wic:
+        # With no localizer the gate is the only judge, so nothing may skip it.
+        if self.wic and self._stages.wic and (gate or not self.localizer):
             scores = self.wic.scores(pixels)
             named = zip(self._stages.wic.labels, scores.tolist(), strict=False)
             score, look = float(scores.max()), replace(look, wic=dict(named))
-            # With no localizer the gate is the only judge, so nothing may skip it.
-            if score < (threshold := self._stages.wic.threshold) and (gate or not self.localizer):
+            threshold = self._stages.wic.threshold
+            if score < max(threshold, self._held_below):
+                self._held.append((picture.frame, pixels))
                 return replace(look, gated=score / threshold) if self.localizer else look
         if self.localizer:
             weakest = self.cut * WEAKEST if self.adjusts else self.cut
@@ -148,6 +164,9 @@ class Examiner:
     ) -> Look:
         sure = [each for each in found if each.confidence >= self.cut]
         animals = [each for each in sure if each.kind is Kind.ANIMAL]
+        # A weak box beside a better one is seldom reported, and then goes by its track's name.
+        firm = firm_cut(self.cut) if self.adjusts else self.cut
+        animals = animals[:1] + [each for each in animals[1:] if each.confidence >= firm]
         described = {
             animal.box: Candidate(
                 animal, None if scores is None else tempered(scores[None], self.temperature)[0]

@@ -1,19 +1,16 @@
 """From a burst's looks to what is reported of each frame."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from trapline_edge.pipeline.evidence import Verdict, learn, weigh
 from trapline_edge.pipeline.examiner import Examiner, Look
+from trapline_edge.pipeline.gating import SecondLook, with_second_looks
 from trapline_edge.pipeline.scene import Scene
 from trapline_edge.pipeline.tracking import follow
-from trapline_edge.values import Detection, Failure, Finding, Frame, Kind
+from trapline_edge.values import Detection, Finding, Frame, Kind
 
-_NEAR_MISS = 0.5
 _ALARMING = 0.5
-
-SecondLook = Callable[[list[Frame]], Iterable[Look | Failure]]
-"""Examines frames without the gate."""
 
 
 @dataclass(frozen=True)
@@ -27,15 +24,8 @@ class Judgement:
 def judge(
     looks: list[Look], scene: Scene | None, examiner: Examiner, second_look: SecondLook
 ) -> Judgement:
+    looks = with_second_looks(looks, scene, examiner.cut, second_look)
     verdicts = weigh(looks, scene, examiner.cut, examiner.adjusts)
-    gated = [look.frame for look in looks if look.gated is not None]
-    # The gate's word is not enough where the burst holds something, nor on a near miss that has
-    # no other frame to speak for it.
-    near_miss = len(looks) == 1 and (looks[0].gated or 0) >= _NEAR_MISS
-    if gated and (near_miss or any(verdict.reported for verdict in verdicts)):
-        better = {look.frame.key: look for look in second_look(gated) if isinstance(look, Look)}
-        looks = [better.get(look.frame.key, look) for look in looks]
-        verdicts = weigh(looks, scene, examiner.cut, examiner.adjusts)
     findings = _findings(looks, verdicts, examiner)
     return Judgement(looks, findings, learn(scene, looks, verdicts) if scene else {})
 

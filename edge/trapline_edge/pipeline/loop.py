@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
+from itertools import chain
 
 from trapline_edge.capture import video
 from trapline_edge.capture.source import Batch
@@ -12,6 +13,7 @@ from trapline_edge.config import Settings
 from trapline_edge.pipeline.bursts import continues
 from trapline_edge.pipeline.events import portray, summarise
 from trapline_edge.pipeline.examiner import Examiner, Look
+from trapline_edge.pipeline.gating import SecondLook
 from trapline_edge.pipeline.judging import intruders, judge
 from trapline_edge.pipeline.scene import Scene
 from trapline_edge.pipeline.selection import check_can_select
@@ -23,6 +25,10 @@ from trapline_edge.values import NO_FAULT, Burst, Failure, Frame, Kind
 from trapline_edge.workers import Workers
 
 Result = Burst | Failure
+_Step = tuple[str, Frame | Failure | Recalled | None]
+"""For a camera. None says that it has gone quiet."""
+
+_LEAD = 6
 
 
 @dataclass
@@ -49,33 +55,47 @@ class Loop:
         self._chosen = at_or_below(taxa, settings.chosen_species, "chosen_species")
         journal.learn_names(examiner.bundle.id, taxa)
 
-    def read(self, batches: Iterable[Batch]) -> Generator[Result, None, None]:
-        """Every frame, once, as part of a journalled burst or as a failure."""
+    def read(
+        self, batches: Iterable[Batch], at_hand: bool = False
+    ) -> Generator[Result, None, None]:
+        """Every frame, once, as part of a journalled burst or as a failure.
+
+        If all the batches are `at_hand`, it reads ahead from one into the next.
+        """
         cameras: dict[str, _Camera] = {}
         threads = self._settings.detection.workers
-        # Each thread decodes and examines whole frames, so decoding overlaps inference.
-        with closing(Workers(threads, lead=4 * threads)) as workers:
-            for batch in batches:
-                yield from map(self._flag, batch.failures)
-                if not (batch.frames or batch.camera in cameras):
-                    continue
-                camera = cameras.pop(batch.camera, None) or self._meet(batch.camera)
-                recalled = self._journal.recall(batch.frames)
-                yield from recalled.failures
-                yield from recalled.earlier
-                for look in workers.map(self._look, self._unread(recalled)):
-                    if isinstance(look, Failure):
-                        yield self._flag(look)
-                        continue
-                    gap = self._settings.detection.burst_gap
-                    if camera.burst and not continues(camera.burst, look, gap):
-                        yield self._end_burst(camera, workers)
-                    camera.burst.append(look)
-                    self._raise_alarm(camera, look)
-                if not batch.last:
-                    cameras[batch.camera] = camera
-                elif camera.burst:
-                    yield self._end_burst(camera, workers)
+        # Each thread decodes and examines whole frames, so decoding overlaps inference. Second
+        # looks have threads of their own, or they would wait for all that was read ahead.
+        with (
+            closing(Workers(threads, lead=_LEAD * threads)) as workers,
+            closing(Workers(threads, lead=threads)) as helpers,
+        ):
+            second_look = partial(helpers.map, partial(self._examiner.look, gate=False))
+            runs: Iterable[Iterable[_Step]] = map(self._steps, batches)
+            for steps in [chain.from_iterable(runs)] if at_hand else runs:
+                for name, step in workers.map(self._look, steps):
+                    if isinstance(step, Failure):
+                        yield self._flag(step)
+                    elif isinstance(step, Recalled):
+                        yield from step.failures
+                        yield from step.earlier
+                    elif isinstance(step, Look):
+                        camera = cameras[name] = cameras.get(name) or self._meet(name)
+                        gap = self._settings.detection.burst_gap
+                        if camera.burst and not continues(camera.burst, step, gap):
+                            yield self._end_burst(camera, second_look)
+                        camera.burst.append(step)
+                        self._raise_alarm(camera, step)
+                    elif name in cameras:
+                        yield self._end_burst(cameras.pop(name), second_look)
+
+    def _steps(self, batch: Batch) -> Iterator[_Step]:
+        yield from ((batch.camera, failure) for failure in batch.failures)
+        if batch.frames:
+            yield batch.camera, (recalled := self._journal.recall(batch.frames))
+            yield from ((batch.camera, frame) for frame in self._unread(recalled))
+        if batch.last:
+            yield batch.camera, None
 
     def _meet(self, name: str) -> _Camera:
         if not (self._settings.detection.scene and self._examiner.localizer):
@@ -95,8 +115,9 @@ class Loop:
             else:
                 yield frame
 
-    def _look(self, frame: Frame | Failure) -> Look | Failure:
-        return frame if isinstance(frame, Failure) else self._examiner.look(frame)
+    def _look(self, step: _Step) -> tuple[str, Look | Failure | Recalled | None]:
+        name, work = step
+        return name, self._examiner.look(work) if isinstance(work, Frame) else work
 
     def _flag(self, failure: Failure) -> Failure:
         self._journal.note_failure(failure)
@@ -109,12 +130,11 @@ class Loop:
             bundle, expected = self._examiner.bundle.id, self._journal.highest + 1
             self._on_alert(Alert.early(expected, look.frame.time, bundle, found))
 
-    def _end_burst(self, camera: _Camera, workers: Workers) -> Burst:
+    def _end_burst(self, camera: _Camera, second_look: SecondLook) -> Burst:
         examiner = self._examiner
         # A watched folder's files may arrive out of order.
         looks = sorted(camera.burst, key=lambda look: _local(look.frame.time))
         camera.burst, camera.alerted = [], set()
-        second_look = partial(workers.map, partial(examiner.look, gate=False))
         judged = judge(looks, camera.scene, examiner, second_look)
         event = summarise(judged.findings, examiner.bundle.id)
         urgent = event and any(

@@ -71,6 +71,9 @@ class Scene:
                 known += [] if skip else [change]
         return [min(known, default=None) for known in changes]
 
+    def knows_as_empty(self, view: View) -> bool:
+        return any(view.is_calm(each.view) for each in self._alike(view) if not each.occupied)
+
     def is_fixture(self, view: View, box: Box) -> bool:
         index = self._find(view, box)
         return index is not None and self._fixtures[index].established

@@ -18,8 +18,9 @@ _BANNER = slice(10, -10)
 # limits about 97 times in 100; frames from different cameras differ in texture by 1.1 or more.
 _LIGHT_LIMIT = 0.1
 _TEXTURE_LIMIT = 0.7
+_STIRRED = 6.0
 _NOISE_FLOOR = 0.005
-_PATCH = (12, 12)
+_PATCH, _SPOT = (12, 12), (7, 7)
 _FEATURELESS, _DARK = 0.008, 16
 
 
@@ -67,13 +68,21 @@ class View:
 
     def changes(self, other: "View", boxes: list[Box]) -> list[float]:
         """How much each box differs from `other`, as a multiple of how much the background does."""
+        change, noise = self._change(other)
+        return [cv2.mean(change[_window(box)])[0] / noise for box in boxes]
+
+    def is_calm(self, other: "View") -> bool:
+        """Whether no spot of the smallest animal's size differs much more than the rest."""
+        change, noise = self._change(other)
+        return float(cv2.blur(change[_BANNER], _SPOT).max()) <= _STIRRED * noise
+
+    def _change(self, other: "View") -> tuple[Floats, float]:
         difference = _smooth(self) - _smooth(other)
         sample = difference[_BANNER][::4, ::4].ravel()
         exposure = np.partition(sample, sample.size // 2)[sample.size // 2]
         calm = sample.size * 3 // 4  # the rest may be the animal
         noise = np.partition(np.abs(sample - exposure), calm)[:calm].mean() + _NOISE_FLOOR
-        change = np.abs(difference - exposure)
-        return [cv2.mean(change[_window(box)])[0] / float(noise) for box in boxes]
+        return np.abs(difference - exposure), float(noise)
 
     def patch(self, box: Box) -> Floats:
         """The box's pattern, whatever the light: the dot product of two is their correlation."""

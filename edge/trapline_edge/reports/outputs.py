@@ -4,7 +4,6 @@ from pathlib import Path
 
 from trapline_edge.bundle.folder import Bundle
 from trapline_edge.pipeline.examiner import Examiner
-from trapline_edge.reports.annotated import AnnotatedReport
 from trapline_edge.reports.megadetector import MegaDetectorReport
 from trapline_edge.reports.summary import Summary
 from trapline_edge.taxonomy import Name
@@ -17,7 +16,11 @@ class Outputs:
         self, bundle: Bundle, source: Path, output: Path | None, annotate: Path | None
     ) -> None:
         self.summary = Summary()
-        self._annotated = AnnotatedReport(annotate, source, self._name) if annotate else None
+        self._annotated = None
+        if annotate:  # what a run does not use, it does not wait for
+            from trapline_edge.reports.annotated import AnnotatedReport
+
+            self._annotated = AnnotatedReport(annotate, source, self._name)
         detector = f"trapline {bundle.manifest.name} {bundle.id}"
         self._listed = MegaDetectorReport(output, self._name, detector) if output else None
         self._cut = 0.0

@@ -3,16 +3,19 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.filesize import decimal
 
 from trapline_edge.capture.video import is_video
 from trapline_edge.reports.wording import counted, printable, subject
-from trapline_edge.telemetry.courier import Traffic
 from trapline_edge.telemetry.documents import LookUp
 from trapline_edge.telemetry.messages import Report
 from trapline_edge.telemetry.wire import encode
 from trapline_edge.values import Burst, Failure
+
+if TYPE_CHECKING:
+    from trapline_edge.telemetry.courier import Traffic
 
 _FAILURES_SHOWN = 10
 _SUBJECTS_SHOWN = 8
@@ -38,7 +41,7 @@ class Summary:
     subjects: Counter[str] = field(default_factory=Counter)
     passed_over: Counter[str] = field(default_factory=Counter)
     seconds: float = 0.0
-    traffic: Traffic | None = None
+    traffic: "Traffic | None" = None
     """None without a broker."""
     runtime: str | None = None
     """None where there is no TensorRT to speak of."""

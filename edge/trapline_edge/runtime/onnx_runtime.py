@@ -1,6 +1,7 @@
 """Graphs on the CPU, through ONNX Runtime."""
 
 from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 
 import onnxruntime
@@ -16,6 +17,10 @@ class OnnxRunner:
     def __init__(self, model: Path | bytes, threads: int = 1) -> None:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
+        if threads == 1:  # the camera's stages take turns, so they can use the same memory
+            _share_memory()
+            options.add_session_config_entry("session.use_env_allocators", "1")
+            options.enable_mem_pattern = False
         options.log_severity_level = 4  # failures arrive as exceptions
         try:
             self._session = onnxruntime.InferenceSession(
@@ -31,3 +36,12 @@ class OnnxRunner:
         except Exception as error:
             raise RunnerError(f"ONNX Runtime cannot run the graph: {error}") from error
         return dict(zip(self._outputs, values, strict=True))
+
+
+@cache
+def _share_memory() -> None:
+    kind, place = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, onnxruntime.OrtMemType.DEFAULT
+    as_needed = onnxruntime.OrtArenaCfg({"arena_extend_strategy": 1})
+    onnxruntime.create_and_register_allocator(
+        onnxruntime.OrtMemoryInfo("Cpu", kind, 0, place), as_needed
+    )

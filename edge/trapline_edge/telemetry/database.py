@@ -43,6 +43,7 @@ class Database:
         self.folder = folder
         self._reserve = folder / "journal.reserve" if folder and keep_reserve else None
         self._lock = threading.RLock()
+        self._inside = False
         self._opened: list[sqlite3.Connection] = []
         try:
             with explained(folder):
@@ -58,9 +59,18 @@ class Database:
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, explained(self.folder), self._connection:
-            self._give_up_reserve()
-            yield self._connection
+        """One that is begun inside another is part of it."""
+        with self._lock:
+            if self._inside:
+                yield self._connection
+                return
+            self._inside = True
+            try:
+                with explained(self.folder), self._connection:
+                    self._give_up_reserve()
+                    yield self._connection
+            finally:
+                self._inside = False
 
     def number(self, query: str, *parameters: object) -> int:
         with self.transaction() as database:

@@ -18,7 +18,7 @@ from trapline_trainer.networks.masters import is_trainable, load_master, to_mast
 from trapline_trainer.objectives.localizer import RATES, localizer_objective
 from trapline_trainer.pictures import load
 
-ARCHITECTURE = "localizer/yolox-tiny"
+ARCHITECTURE = "localizer/yolox-tiny-relu"
 SIZES = ((416, 320), (416, 288), (448, 256), (416, 416), (320, 416), (256, 448))
 _EPOCHS, _BATCH = 15, 16
 _MOST_JUDGED = 300

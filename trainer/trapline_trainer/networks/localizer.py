@@ -16,9 +16,11 @@ class ConvBlock(nn.Module):
         super().__init__()
         self.conv = nn.Conv2d(inputs, outputs, kernel, stride, (kernel - 1) // 2, bias=False)
         self.bn = nn.BatchNorm2d(outputs, eps=1e-3)
+        self.activation: nn.Module = nn.ReLU()
 
     def forward(self, x: Tensor) -> Tensor:
-        return nn.functional.silu(self.bn(self.conv(x)))
+        y: Tensor = self.activation(self.bn(self.conv(x)))
+        return y
 
 
 class Bottleneck(nn.Module):
@@ -124,8 +126,14 @@ class Localizer(nn.Module):
         # The best kind keeps the whole score: doubt about the kind is no doubt about presence.
         return corners, presence.sigmoid() * (kinds - kinds.amax(2, keepdim=True)).exp()
 
+    def use_activation(self, activation: nn.Module) -> None:
+        for block in self.modules():
+            if isinstance(block, ConvBlock):
+                block.activation = activation
+
     def load_megadetector_lite(self, source: Mapping[str, Tensor]) -> None:
-        """Take every layer that the one-class YOLOX-tiny checkpoint has."""
+        """Take every layer that the one-class YOLOX-tiny checkpoint has, and its SiLU."""
+        self.use_activation(nn.SiLU())
         prefixes = {
             "backbone.backbone.stem.conv.": "trunk.stem.",
             "backbone.backbone.": "trunk.",

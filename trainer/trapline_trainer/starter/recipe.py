@@ -18,6 +18,7 @@ from trapline_trainer.lessons.labeler import teach_labeler
 from trapline_trainer.lessons.lesson import Lesson
 from trapline_trainer.lessons.localizer import teach_localizer
 from trapline_trainer.lessons.wic import teach_wic
+from trapline_trainer.networks.masters import to_master
 from trapline_trainer.starter import credits
 from trapline_trainer.starter.data import (
     base_notice,
@@ -27,10 +28,11 @@ from trapline_trainer.starter.data import (
     validation_frames,
     with_viewpoints,
 )
+from trapline_trainer.starter.rectifying import rectified
 
 NEW_CAMERA = "nacti-deployment"
 _HERE = Path(__file__).parent
-_LOCALIZER_STEPS = 2800
+_LOCALIZER_STEPS, _RECTIFYING_STEPS = 2800, 5000
 
 
 def make_starter(data: Path, work: Path, output: Path) -> Bundle:
@@ -47,9 +49,13 @@ def make_starter(data: Path, work: Path, output: Path) -> Bundle:
         epochs=_LOCALIZER_STEPS * 16 / len(frames),
         credits=(credits.MEGADETECTOR_LITE, *credits.TRAINING),
     )
+    teacher = megadetector_lite(work)
+    facts = teach_localizer(finding, teacher).stage.facts
+    boxed = [frame for frame in frames if frame.fully_boxed]
+    student = rectified(teacher, boxed, _RECTIFYING_STEPS, work / "rectifying.pt")
     trained = {
         "wic": teach_wic(replace(lesson, epochs=20)).stage,
-        "localizer": teach_localizer(finding, megadetector_lite(work)).stage,
+        "localizer": to_master(student, facts),
         "labeler": teach_labeler(replace(lesson, training=frames + partly_boxed)).stage,
     }
     trained["viewpoint"] = teach_sides(sides_lesson(data, work))
