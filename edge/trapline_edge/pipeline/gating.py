@@ -12,8 +12,8 @@ SecondLook = Callable[[list[Frame]], Iterable[Look | Failure]]
 
 _NEAR_MISS, _WORTH_A_PROBE = 0.5, 2.0
 """As multiples of the gate's threshold."""
-_UNCHANGED = 2.5
-"""As a multiple of the background's change."""
+_UNCHANGED = 0.8
+"""A correlation."""
 _PROBE_EVERY = 8
 
 
@@ -62,12 +62,10 @@ def _lingering(looks: Sequence[Look], places: Iterable[int], cut: float) -> set[
     for place in places:
         found = (each.detection for each in looks[place].candidates)
         boxes = [each.box for each in found if each.confidence >= firm_cut(cut)]
-        for other in _beside(looks, place) if boxes else ():
-            view = looks[other].view
-            if (
-                looks[other].gated is not None
-                and min(looks[place].view.changes(view, boxes)) < _UNCHANGED
-            ):
+        for other in _beside(looks, place):
+            here, there = looks[place].view, looks[other].view
+            likeness = (here.patch(box) @ there.patch(box) for box in boxes)
+            if looks[other].gated is not None and any(each >= _UNCHANGED for each in likeness):
                 wanted.add(other)
     return wanted
 
