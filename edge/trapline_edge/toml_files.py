@@ -19,7 +19,7 @@ FilePath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
 class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True)
 
 
 _Table = TypeVar("_Table", bound=Strict)
