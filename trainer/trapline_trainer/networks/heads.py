@@ -84,6 +84,20 @@ class _Layout(nn.Module):
         return answer
 
 
+class _Appearance(nn.Module):
+    """One linear layer on pooled features, which keeps what the backbone knew of textures."""
+
+    def __init__(self, facts: HeadFacts) -> None:
+        super().__init__()
+        cells = facts.input_sizes[0][0] * facts.input_sizes[0][1] // 64**2
+        self.answer = nn.Linear(_COARSE + cells * _MIDDLE, facts.score_count)
+
+    def forward(self, fine: Tensor, middle: Tensor, coarse: Tensor) -> Tensor:
+        pooled = [coarse.mean((2, 3)), avg_pool2d(middle, 4).flatten(1)]
+        answer: Tensor = self.answer(torch.cat(pooled, 1))
+        return answer
+
+
 class _Patches(nn.Module):
     """A score for each cell, from 47 pixels: too few to learn that animals are shaped as boxes."""
 
@@ -116,7 +130,7 @@ class _Edges(nn.Module):
         return (votes * self.insets).sum(2)
 
 
-_TOPS = {"viewpoint": _Layout, "mask": _Patches, "region": _Edges}
+_TOPS = {"viewpoint": _Layout, "mask": _Patches, "region": _Edges, "embedder": _Appearance}
 
 
 class Assigner(nn.Module):

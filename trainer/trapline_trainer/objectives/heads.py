@@ -212,10 +212,11 @@ def _point_loss(points: Tensor, targets: Tensor) -> Tensor:
 
 
 def _triplet_loss(embeddings: Tensor, names: Tensor) -> Tensor:
-    """Each view against the least like of its own animal, and the most like of any other."""
+    """Every triplet of the batch. The hardest alone would draw all embeddings to one point."""
     likeness, same = embeddings @ embeddings.T, names == names.T
-    hardest = likeness.masked_fill(same, -1).amax(1) - likeness.masked_fill(~same, 1).amin(1)
-    return softplus(8 * hardest).mean()
+    own = same & ~torch.eye(len(names), dtype=torch.bool, device=names.device)
+    leads = likeness[:, :, None] - likeness[:, None, :]
+    return softplus(-8 * leads)[own[:, :, None] & ~same[:, None, :]].mean()
 
 
 _Draw = Callable[[HeadFacts, Animal, Generator], Drawn]
