@@ -3,7 +3,6 @@
 import logging
 import threading
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from importlib.util import find_spec
 
 from trapline_edge.bundle.folder import Bundle, BundleError
@@ -37,12 +36,8 @@ class Runners:
             except RunnerError as error:
                 self._note_fallback(list(stages), error)
         try:
-            engines = {name: self._on_gpu(name, stage) for name, stage in stages.items()}
-            with ThreadPoolExecutor(
-                2
-            ) as pool:  # a camera that wakes must not keep an animal waiting
-                ready = pool.map(lambda name: engines[name] or self.on_cpu(name), stages)
-                self.by_stage = dict(zip(stages, ready, strict=True))
+            for name, stage in stages.items():
+                self.by_stage[name] = self._on_gpu(name, stage) or self.on_cpu(name)
         except BaseException:
             self.close()
             raise

@@ -1,7 +1,7 @@
 """An animal's pattern, as local features that need no training."""
 
-import io
 import math
+import struct
 from dataclasses import dataclass
 from functools import cached_property
 from typing import cast
@@ -22,6 +22,18 @@ _LEANS, _TURNS = (15, 345), (0.65, 1.5)
 _REACH = 0.85
 _DISTINCT = 0.012
 """The contrast of a mark that is more than noise or a JPEG's blocks."""
+
+# As the station's database holds them, so a change needs a migration.
+_HEADER = struct.Struct("<Hd")
+_MARK = np.dtype(
+    [
+        ("places", "<f4", 3),
+        ("weights", "<f4"),
+        ("contrasts", "<f4"),
+        ("octaves", "<i4"),
+        ("codes", "u1", LENGTH),
+    ]
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,16 +95,19 @@ class Marks:
         return cast(Floats, self.places[:, :2] * (SIDE / 2) / self.figure.shape[::-1])
 
     def packed(self) -> bytes:
-        arrays = self.places, self.weights, self.contrasts, self.octaves, self.codes, self.grey
-        np.savez(file := io.BytesIO(), self.detail, *arrays)
-        return file.getvalue()
+        rows = np.empty(len(self.places), _MARK)
+        for name in _MARK.names or ():
+            rows[name] = getattr(self, name)
+        return _HEADER.pack(len(rows), self.detail) + rows.tobytes() + self.grey.tobytes()
 
     @classmethod
     def unpacked(cls, content: bytes) -> "Marks":
-        detail, places, weights, contrasts, octaves, codes, grey = np.load(
-            io.BytesIO(content)
-        ).values()
-        return cls(places, weights, contrasts, octaves, codes, grey, float(detail))
+        count, detail = _HEADER.unpack_from(content)
+        rows = np.frombuffer(content, _MARK, count, _HEADER.size)
+        grey = np.frombuffer(content, np.uint8, offset=_HEADER.size + rows.nbytes)
+        return cls(
+            **{name: rows[name].copy() for name in _MARK.names or ()}, grey=grey, detail=detail
+        )
 
 
 def find_marks(pixels: Pixels, mask: Pixels | None = None) -> Marks:
