@@ -21,8 +21,8 @@ _MOTION_GAIN, _MOTION_RANGE = 3.0, (-1.6, 3.5)
 _FAMILIAR = 2.0
 _NOVELTY_GAIN, _NOVELTY_RANGE = 2.0, (-1.5, 0.5)
 _CARRIED, _CARRY_OVERLAP, _CARRY_FRAMES = 0.5, 0.4, 2
-_PARKED = 0.5
-"""What a vehicle that is not seen to move must score to be firm. Boulders look like one."""
+_PARKED = {Kind.VEHICLE: 0.5, Kind.PERSON: 0.4}
+"""What one that is not seen to move must score to be firm. Boulders and branches look like them."""
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ def _verdict(candidates: list[Candidate], cut: float, most: int, still: tuple[Bo
 
 
 def _doubted_if_parked(candidate: Candidate) -> Candidate:
-    parked = candidate.detection.kind is Kind.VEHICLE and candidate.detection.confidence < _PARKED
+    parked = candidate.detection.confidence < _PARKED.get(candidate.detection.kind, 0)
     return replace(candidate, weak=True) if parked else candidate
 
 

@@ -31,14 +31,14 @@ from trapline_edge.values import (
 
 WEAKEST = 0.04
 """As a share of the cut: the faintest box that the burst's evidence could lift over it."""
-_HELD = 12
+_HELD, _LEAST_FIRM = 12, 0.27
 _DOUBTFUL = 3.5
 """Up to this multiple of the gate's threshold, a frame waits to be compared with its neighbours."""
 
 
 def firm_cut(cut: float) -> float:
     """From here a box adds to the count, on the localizer's own word."""
-    return min(2 * cut, (1 + cut) / 2)
+    return min(max(2 * cut, _LEAST_FIRM), (1 + cut) / 2)
 
 
 @dataclass(frozen=True)
