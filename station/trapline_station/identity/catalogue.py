@@ -21,12 +21,12 @@ _IN_MEMORY, _COMPARERS = 128, 24
 class Catalogue:
     """Views are numbered from 1. Their marks stay wherever `fetch` gets them from."""
 
-    def __init__(self, fetch: Callable[[int], Subject], rankers: Sequence[Ranker] = ()) -> None:
+    def __init__(self, fetch: Callable[[int], Subject]) -> None:
         self.tags: dict[int, Tags] = {}
         self.evidence: dict[Pair, Evidence] = {}
         self.unsaved: set[Pair] = set()
         self.curation, self.verifier = Curation(self._consult), Verifier()
-        self._rankers = rankers or (LocalRanker(), EmbeddingRanker())
+        self._rankers: tuple[Ranker, ...] = LocalRanker(), EmbeddingRanker()
         self._fetch = lru_cache(_IN_MEMORY)(fetch)
         self._comparers: dict[int, Comparer] = {}
         self._crowds: dict[str | None, Crowd] = defaultdict(Crowd)

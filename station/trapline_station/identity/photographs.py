@@ -129,7 +129,8 @@ class Photographer:
             except UnreadableError as error:
                 yield Failure(frame.file, str(error))
                 continue
-            steady, seen = bool(seen and seen.same_scene(View.of(pixels))), View.of(pixels)
+            view = View.of(pixels)
+            steady, seen = bool(seen and seen.same_scene(view)), view
             tracks: dict[int | None, tuple[Detection, str]] = {}
             for animal in animals:
                 last, name = before.get(animal.track, (None, ""))

@@ -1,6 +1,5 @@
 """New sightings, from cameras' studies and from uploaded photographs."""
 
-import hashlib
 import json
 import math
 from collections.abc import Callable
@@ -20,6 +19,7 @@ from trapline_edge.capture.picture import UnreadableError, encode_jpeg
 from trapline_edge.capture.source import Batch
 from trapline_edge.embeddings import Embedding
 from trapline_edge.errors import TraplineError
+from trapline_edge.files import digest_of
 from trapline_edge.taxonomy import WIDE_RANKS
 from trapline_edge.values import Failure, Kind, Pixels
 from trapline_edge.viewpoints import side_of
@@ -89,7 +89,7 @@ def take_study(store: Store, photographer: Callable[[], Photographer]) -> bool:
 
 def take_photograph(store: Store, photographer: Photographer, path: Path, upload: Upload) -> int:
     """Returns its number, which is that of the earlier one if it has come before."""
-    digest = hashlib.sha256(path.read_bytes()).hexdigest()
+    digest = digest_of(path)
     with store.read() as connection:
         if earlier := connection.scalar(select(photographs.c.id).filter_by(digest=digest)):
             return int(earlier)
