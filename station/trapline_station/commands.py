@@ -10,10 +10,10 @@ import click
 
 from trapline_edge.commands import options
 from trapline_edge.commands.progress import progress_bar
-from trapline_edge.commands.signals import stop_on_signal
 from trapline_edge.device.host import state_home
 from trapline_edge.errors import TraplineError
 from trapline_edge.files import read_text
+from trapline_edge.signals import stop_on_signal, wait_for
 
 if TYPE_CHECKING:
     from trapline_station.database.store import Store
@@ -82,7 +82,7 @@ def serve(
         write_template(data)
         click.echo(f"Pages   {started.pages}\nBroker  {started.broker}\nData    {data}")
         sys.stdout.flush()
-        stop.wait()
+        wait_for(stop)
 
 
 @station.command()

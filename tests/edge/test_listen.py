@@ -1,9 +1,9 @@
 import json
-import signal
+import subprocess
 
 import pytest
 
-from support.command import refusal, start
+from support.command import refusal, start, terminate_unheard
 from support.toys import DEER, FOX, PERSON, paint, paint_visits
 from trapline_edge.telemetry import wire
 from trapline_edge.telemetry.messages import Report
@@ -95,8 +95,9 @@ def test_an_event_whose_name_never_came_is_printed_all_the_same(broker, listen):
     assert "no name for taxon 9" in warning
 
 
-def test_it_stops_quietly(listen):
-    (process := listen()).send_signal(signal.SIGTERM)
+@pytest.mark.parametrize("terminate", [subprocess.Popen.terminate, terminate_unheard])
+def test_it_stops_quietly(listen, terminate):
+    terminate(process := listen())
     assert heard(process) == ([], [])
 
 

@@ -10,7 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 from support.brokers import eventually
 from support.clips import crossing
 from support.coats import as_jpeg, doubtful, photo
-from support.command import start
+from support.command import start, terminate_unheard
 from support.stations import BOX, NAMES, Sender
 from trapline_edge.taxonomy import Name
 from trapline_edge.telemetry.messages import Health, Mark
@@ -233,7 +233,7 @@ def test_the_demo_shows_its_events_with_their_pictures(page):
             page.get_by_text("1 animal").click()
             expect(page.locator("#stage image")).to_be_visible()
         finally:
-            demo.terminate()
+            terminate_unheard(demo)
     assert demo.returncode == 0
 
 

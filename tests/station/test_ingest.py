@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from support.brokers import eventually
-from support.command import refusal, trapline
+from support.command import refusal, terminate_unheard, trapline
 from support.stations import BUNDLE, NAMES, Base, Sender, event_of
 from support.toys import FOX, PERSON, paint, paint_visits
 from trapline_edge.taxonomy import Name
@@ -243,7 +243,7 @@ def test_with_no_options_it_runs_its_own_broker_on_loopback(tmp_path, card, toy_
         port = base.url.rpartition(":")[2]
         assert "already in use" in refusal("station", "serve", *base.options, "--port", port)
         assert "need PostgreSQL" in refusal("station", "serve", *base.options, "--workers", "2")
-        base.process.terminate()
+        terminate_unheard(base.process)
         assert base.process.wait(30) == 0
     finally:
         base.stop()

@@ -1,6 +1,8 @@
 """The installed command, as users run it."""
 
 import json
+import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -28,6 +30,12 @@ def refusal(*arguments, **options):
     assert process.returncode != 0
     assert len(errors.splitlines()) == 1, errors
     return errors
+
+
+def terminate_unheard(process):
+    """SIGTERM by way of another thread, which Linux may choose, so the main one is not woken."""
+    threads = [int(each.name) for each in Path(f"/proc/{process.pid}/task").iterdir()]
+    os.kill(max(threads, key=lambda each: (each != process.pid, -each)), signal.SIGTERM)
 
 
 def images_of(output):

@@ -6,8 +6,8 @@ import click
 
 from trapline_edge.commands import options
 from trapline_edge.commands.progress import progress_bar
-from trapline_edge.commands.signals import stop_on_signal
 from trapline_edge.errors import TraplineError
+from trapline_edge.signals import stop_on_signal
 
 
 @click.command()

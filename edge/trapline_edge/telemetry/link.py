@@ -17,6 +17,7 @@ from paho.mqtt.properties import Properties
 from paho.mqtt.reasoncodes import ReasonCode
 
 from trapline_edge.config import BrokerSettings
+from trapline_edge.signals import wait_for
 from trapline_edge.telemetry.address import parse_address
 from trapline_edge.telemetry.credentials import read_credentials
 from trapline_edge.telemetry.meter import Meter
@@ -165,7 +166,7 @@ class Link:
             if time.monotonic() - began > self._profile.longest_delay:
                 delay = _FIRST_DELAY
             # Jitter, so that a fleet does not return to a restarted broker all at once.
-            self._hurry.wait(delay * random.uniform(0.5, 1))
+            wait_for(self._hurry, delay * random.uniform(0.5, 1))
             delay = min(2 * delay, self._profile.longest_delay)
         return None
 

@@ -9,6 +9,7 @@ from functools import partial
 
 from trapline_edge.config import BrokerSettings
 from trapline_edge.errors import TraplineError
+from trapline_edge.signals import LONGEST_WAIT
 from trapline_edge.taxonomy import Name
 from trapline_edge.telemetry import topics, wire
 from trapline_edge.telemetry.documents import (
@@ -130,7 +131,7 @@ class Listener:
     def _serve(self, session: Session) -> None:
         session.subscribe(*self._topics)
         while True:
-            notice = session.wait(None)
+            notice = session.wait(LONGEST_WAIT)
             if isinstance(notice, Accepted):
                 if notice.refusal:
                     raise LinkDownError(f"the broker refused the subscription: {notice.refusal}")

@@ -8,7 +8,7 @@ import click
 
 from trapline_edge.commands import options
 from trapline_edge.commands.progress import progress_bar
-from trapline_edge.commands.signals import stop_on_signal
+from trapline_edge.signals import stop_on_signal, wait_for
 
 FRAMES = Path(__file__).parent / "frames"
 
@@ -42,6 +42,6 @@ def demo(
         if serve or (serve is None and (port or sys.stdout.isatty())):
             stop = stop_on_signal()
             click.echo(f"See them in the station: {shown.pages}/events (Ctrl-C ends it)")
-            stop.wait()
+            wait_for(stop)
         else:
             click.echo("`trapline demo --serve` shows them in the station's pages.")

@@ -1,7 +1,12 @@
 """A clean stop for commands that run until they are told to end."""
 
+import math
 import signal
 import threading
+import time
+
+LONGEST_WAIT = 1.0
+"""For the main thread. Python handles signals only there, and not every signal wakes it."""
 
 
 def stop_on_signal() -> threading.Event:
@@ -16,3 +21,9 @@ def stop_on_signal() -> threading.Event:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, ask)
     return stop
+
+
+def wait_for(event: threading.Event, seconds: float = math.inf) -> None:
+    until = time.monotonic() + seconds
+    while (left := until - time.monotonic()) > 0 and not event.wait(min(left, LONGEST_WAIT)):
+        pass
