@@ -10,8 +10,10 @@ from support.brokers import eventually
 from support.coats import as_jpeg, doubtful, paint_coats, photo
 from support.command import trapline
 from support.stations import BOX, jpeg
+from support.toys import FOX, paint
 from trapline_edge.telemetry.messages import Mark, Study
 from trapline_edge.values import Kind
+from trapline_station.individuals.listings import NO_ANIMAL
 from trapline_station.records.accounts import set_user
 
 DAYS = ["2026-05-01", "2026-05-02"]
@@ -29,6 +31,17 @@ def groups(base):
         each["id"]: sorted(s["id"] for s in base.get(f"individuals/{each['id']}/sightings"))
         for each in base.get("individuals")
     }
+
+
+def causes(base):
+    return [each["unidentified"] for each in base.get("sightings/unidentified")]
+
+
+def become_viewer(base):
+    with base.store.write() as connection:
+        set_user(connection, "ana", "viewer", "a long password")
+    form = {"name": "ana", "password": "a long password"}
+    base.http.post("/login", data=form, headers={"sec-fetch-site": "same-origin"})
 
 
 def study(ridge, pixels, track=1, side="left", **facts):
@@ -81,9 +94,16 @@ def test_decisions_are_kept_undone_and_outlive_a_restart(base):
     assert groups(base) == {1: [1, 2], 2: [3, 4]}
     base.post("individuals/1/split", sightings=[2])
     assert upload(base, photo(3))[0]["individual"] == 5
-    base.post("sightings/withdrawals", sightings=[5])
-    assert groups(base) == {1: [1], 2: [3, 4], 4: [2]}
+    withdrawal = base.post("sightings/withdrawals", sightings=[3, 4, 5])["id"]
+    assert groups(base) == {1: [1], 4: [2]}
+    assert "Withdrawn" in base.http.get("/pairs").text
+
+    base.stop()
+    base.start()
+    base.post(f"decisions/{withdrawal}", "DELETE")
+    assert groups(base) == {1: [1], 2: [3, 4], 4: [2], 5: [5]}
     assert [(each["verdict"], each["undone_by"]) for each in base.get("decisions")] == [
+        ("withdrawn", "local"),
         ("different", None),
         ("same", "local"),
         ("same", None),
@@ -99,7 +119,7 @@ def test_a_mother_and_her_foal_stay_two_and_a_review_is_followed(base, ridge):
     study(ridge, photo(2))
     study(ridge, jpeg(), track=2)
     study(ridge, jpeg((1, 1)), track=3)
-    eventually(lambda: len(base.get("sightings/unidentified")) == 2)
+    eventually(lambda: len(causes(base)) == 2)
     assert groups(base) == {1: [1], 2: [2], 3: [3]}
     refused = base.http.post("/api/individuals/1/merge", json={"other": 2})
     assert "side by side" in refused.json()["detail"]
@@ -111,7 +131,14 @@ def test_a_mother_and_her_foal_stay_two_and_a_review_is_followed(base, ridge):
     )
     assert base.get("census", occasion=DAYS)["sightings"] == 3
     base.post(f"events/{first}/reviews", verdict="withdraw")
-    eventually(lambda: sorted(groups(base).values()) == [[1], [2], [3]])
+    eventually(lambda: groups(base) == {1: [1], 2: [2], 3: [3]})
+
+    withdrawal = base.post("sightings/withdrawals", sightings=[3])["id"]
+    base.post(f"events/{second}/reviews", verdict="discard")
+    eventually(lambda: len(causes(base)) == 3)
+    base.post(f"decisions/{withdrawal}", "DELETE")
+    eventually(lambda: causes(base) == [NO_ANIMAL] * 3)
+    assert groups(base) == {1: [1], 2: [2]}
 
 
 def test_an_upload_brings_its_time_and_place_once_and_a_viewer_sees_less(base, ridge):
@@ -120,7 +147,7 @@ def test_an_upload_brings_its_time_and_place_once_and_a_viewer_sees_less(base, r
     exif[ExifTags.IFD.GPSInfo] = {1: "S", 2: (1.0, 17.0, 6.0), 3: "E", 4: (36.0, 49.0, 12.0)}
     Image.fromarray(photo(1)).save(file := io.BytesIO(), "JPEG", exif=exif)
     [seen] = upload(base, file.getvalue(), species=" Leopard", flank="left", latitude="")
-    assert upload(base, file.getvalue()) == [seen]
+    assert upload(base, file.getvalue(), no_people=True) == [seen]
     assert (seen["species"], seen["time"]) == ("leopard", "2026-05-03T08:00:00")
     assert (round(seen["position"]["latitude"], 3), seen["position"]["coarsened"]) == (
         -1.285,
@@ -134,12 +161,22 @@ def test_an_upload_brings_its_time_and_place_once_and_a_viewer_sees_less(base, r
     eventually(lambda: len(groups(base)) == 2)
     assert base.http.get("/api/sightings/2/crop").is_success
 
-    with base.store.write() as connection:
-        set_user(connection, "ana", "viewer", "a long password")
-    form = {"name": "ana", "password": "a long password"}
-    base.http.post("/login", data=form, headers={"sec-fetch-site": "same-origin"})
+    become_viewer(base)
     assert base.get("individuals/1/sightings")[0]["position"]["latitude"] == -1.3
     assert "Positions are coarsened" in base.http.get("/individuals/1").text
     crops = [base.http.get(f"/api/sightings/{n}/crop") for n in (1, 2)]
     assert [each.status_code for each in crops] == [200, 404]
     assert not Image.open(io.BytesIO(crops[0].content)).getexif()
+
+
+def test_an_upload_with_a_hint_of_a_person_is_kept_from_viewers(stopped_base, toy_bundle, tmp_path):
+    base, faint = stopped_base.start(bundle=toy_bundle), {(9, 9): (0, 25, 0)}
+    cases = [({}, {"crop": True}), (faint, {"crop": True}), (faint, {"crop": False})]
+    for second, (cells, query) in enumerate([*cases, (faint, {"no_people": True})]):
+        picture = paint(tmp_path / "picture.jpg", {(2, 3): FOX} | cells, second, ground=0)
+        upload(base, picture.read_bytes(), **query)
+    again = paint(tmp_path / "picture.jpg", {(2, 3): FOX} | faint, 9, ground=0).read_bytes()
+    assert upload(base, again) == upload(base, again, no_people=True)
+    become_viewer(base)
+    shown = [base.http.get(f"/api/sightings/{n}/crop").is_success for n in range(1, 6)]
+    assert shown == [True, False, False, True, True]

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import cycle, islice, product
+from typing import Literal
 
 from trapline_station.identity.lca import Alternative, Clusters, Pair, pair_of
 from trapline_station.identity.roster import Roster
@@ -19,16 +20,16 @@ _BOUND, _RULED = 1e4, 1e6
 _ENOUGH_EDGES = 8
 _FUTILE = 3
 """A doubt is left alone after this many times the answers that should have settled it."""
-_SIGNS: dict[Verdict, int] = {"same": 1, "different": -1, "incomparable": 0}
+_SIGNS: dict[str, int] = {"same": 1, "different": -1, "incomparable": 0}
 
 
 @dataclass(frozen=True)
 class Decision:
-    verdict: Verdict
+    verdict: Verdict | Literal["withdrawn"]
     first: tuple[int, ...]
     second: tuple[int, ...]
     firm: bool = False
-    """A merge or a split, which no evidence outweighs. Otherwise, one answer about one pair."""
+    """A ruling, which no evidence outweighs. Otherwise, one answer about one pair."""
 
     def pairs(self) -> set[Pair]:
         if self.verdict == "same":  # enough to tie each view across, and no more

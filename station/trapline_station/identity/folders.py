@@ -18,7 +18,7 @@ from trapline_edge.values import Box, Failure
 from trapline_edge.workers import Workers
 from trapline_station.identity.catalogue import Catalogue
 from trapline_station.identity.comparing import Comparer
-from trapline_station.identity.photographs import Photographed, Photographer, are_frames
+from trapline_station.identity.photographs import Photographed, Photographer, are_crops
 from trapline_station.identity.roster import label
 from trapline_station.identity.subjects import Subject, Tags
 
@@ -77,7 +77,7 @@ def identify_folder(
         raise TraplineError(f"there are no pictures in {folder}")
     batches, known = list(read_cameras(card)), known or Tags()
     frames = [frame for batch in batches for frame in batch.frames]
-    crops = not are_frames(frames) if crops is None else crops
+    crops = are_crops(frames, crops)
     cameras = {f.file: None if b.camera == "." else b.camera for b in batches for f in b.frames}
     found: list[tuple[Identified, int | str | None]] = []
     files: set[str] = set()

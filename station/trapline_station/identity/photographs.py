@@ -16,6 +16,7 @@ from trapline_edge.capture.source import Batch
 from trapline_edge.config import Settings
 from trapline_edge.embeddings import Embedding
 from trapline_edge.geometry import overlaps, to_corners
+from trapline_edge.pipeline.events import HINT_OF_PERSON
 from trapline_edge.pipeline.examiner import Examiner
 from trapline_edge.pipeline.heads import paint_mask
 from trapline_edge.pipeline.loop import Loop
@@ -54,20 +55,19 @@ class Cutout:
     crop: Pixels
     flaw: str | None
     """Why it cannot be identified by itself."""
-    near_person: bool = False
 
 
 Photographed = tuple[Frame, Cutout]
 
 
-def are_frames(frames: Sequence[Frame]) -> bool:
-    """Whether they are mostly as cameras make them. Crops come in any shape."""
+def are_crops(frames: Sequence[Frame], said: bool | None) -> bool:
+    """As `said`, or else by their shapes: crops come in any, and frames in a camera's."""
 
     def is_frame(frame: Frame) -> bool:
         shape = max(frame.size) / min(frame.size)
         return max(frame.size) >= _LARGE or any(abs(shape / s - 1) < 0.003 for s in _CAMERA_SHAPES)
 
-    return 2 * sum(map(is_frame, frames)) > len(frames)
+    return 2 * sum(map(is_frame, frames)) <= len(frames) if said is None else said
 
 
 class Photographer:
@@ -79,14 +79,12 @@ class Photographer:
     def close(self) -> None:
         self._runners.close()
 
-    def read(
-        self, batches: Sequence[Batch], crops: bool | None
-    ) -> Iterator[Photographed | Failure]:
-        """Each animal of each picture, or why there is none. `crops` is guessed if it is None."""
+    def read(self, batches: Sequence[Batch], crops: bool) -> Iterator[Photographed | Failure]:
+        """Each animal of each picture, or why there is none."""
         frames = [frame for batch in batches for frame in batch.frames]
         threads = self._settings.detection.workers
         with closing(Workers(threads, lead=2 * threads)) as workers:
-            if crops or (crops is None and not are_frames(frames)):
+            if crops:
                 yield from (failure for batch in batches for failure in batch.failures)
                 yield from workers.map(self._from_crop, frames)
                 return
@@ -104,6 +102,11 @@ class Photographer:
         if animal.anatomy and not whole:
             animal = replace(animal, anatomy=Anatomy(embedding=animal.anatomy.embedding))
         return self._cut_out(pixels, animal)
+
+    def may_show_person(self, frame: Frame) -> bool:
+        """By the rule that cameras keep."""
+        look = self._examiner.look(frame, gate=False)
+        return isinstance(look, Failure) or look.person >= HINT_OF_PERSON
 
     def _from_crop(self, frame: Frame) -> Photographed | Failure:
         try:
@@ -139,8 +142,7 @@ class Photographer:
                 tracks[animal.track] = animal, name
             for animal, name in tracks.values():
                 beside = tuple(other for _, other in tracks.values() if other != name)
-                cutout = self._cut_out(pixels, animal, Tags(track=name, beside=beside))
-                yield frame, replace(cutout, near_person=any(e.kind is Kind.PERSON for e in every))
+                yield frame, self._cut_out(pixels, animal, Tags(track=name, beside=beside))
             before = tracks
 
     def _cut_out(self, pixels: Pixels, animal: Detection, tags: Tags | None = None) -> Cutout:

@@ -15,6 +15,8 @@ class Roster:
         self.highest = 0
         self.cherished: set[int] = set()
         """Those that people have named, which outlive others in a merge."""
+        self.returning: dict[int, list[int]] = {}
+        """The histories of views that were taken out, and are about to come back."""
         self._holders: Counter[int] = Counter()
 
     def individual(self, view: int) -> int | None:
@@ -49,14 +51,15 @@ class Roster:
             for view in groups[place]:
                 if (old := self.individual(view)) != number:
                     self._holders[old or 0] -= 1
-                    past = [each for each in self.history.get(view, ()) if each != number]
-                    self.restore(view, [*past, number])
+                    past = self.history.get(view) or self.returning.pop(view, [])
+                    self.restore(view, [*(each for each in past if each != number), number])
                     changed.add(view)
         return changed
 
     def _former_number(self, views: Sequence[int]) -> int | None:
         """A free one that most of them had before, so that undoing a merge gives it back."""
-        past = Counter(each for view in views for each in self.history.get(view, ())[-2::-1])
+        pasts = (self.returning.get(view) or self.history.get(view, [])[:-1] for view in views)
+        past = Counter(each for numbers in pasts for each in reversed(numbers))
         for number, held in past.most_common():
             if self._holders[number] <= 0 and 2 * held > len(views):
                 return number

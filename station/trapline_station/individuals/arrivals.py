@@ -33,7 +33,7 @@ from trapline_station.database.tables import (
     studies,
     taxa,
 )
-from trapline_station.identity.photographs import Photographer
+from trapline_station.identity.photographs import Photographer, are_crops
 from trapline_station.identity.subjects import Subject, Tags
 from trapline_station.individuals.listings import NO_ANIMAL, WITHDRAWN
 from trapline_station.individuals.rows import subject_columns, tag_columns
@@ -53,6 +53,7 @@ class Upload:
     crop: bool | None = None
     time: datetime | None = None
     position: tuple[float, float] | None = None
+    no_people: bool = False
 
 
 def take_study(store: Store, photographer: Callable[[], Photographer]) -> bool:
@@ -66,8 +67,8 @@ def take_study(store: Store, photographer: Callable[[], Photographer]) -> bool:
         picture = {"event": study.event, "name": crop_name(study.track)}
         jpeg = connection.scalar(select(pictures.c.jpeg).filter_by(**picture))
     subject = Subject(Tags(), embedding=Embedding.unpacked(study.embedding or b""))
-    flaw = subject.flaw
-    if jpeg:
+    flaw = known.flaw if known and known.flaw != NO_ANIMAL else subject.flaw
+    if jpeg and (not known or known.flaw == NO_ANIMAL):  # which has hidden any flaw of its own
         pixels: Any = cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR)
         cutout = None if pixels is None else photographer().study(pixels[..., ::-1].copy(), False)
         subject, flaw = (cutout.subject, cutout.flaw) if cutout else (subject, "damaged")
@@ -90,18 +91,22 @@ def take_study(store: Store, photographer: Callable[[], Photographer]) -> bool:
 def take_photograph(store: Store, photographer: Photographer, path: Path, upload: Upload) -> int:
     """Returns its number, which is that of the earlier one if it has come before."""
     digest = digest_of(path)
-    with store.read() as connection:
+    with store.write() as connection:
         if earlier := connection.scalar(select(photographs.c.id).filter_by(digest=digest)):
+            if upload.no_people:
+                its_own = sightings.update().filter_by(photograph=earlier)
+                connection.execute(its_own.values(near_person=False))
             return int(earlier)
     try:
         frame = read_frame(path)
     except UnreadableError as error:
         raise TraplineError(f"{upload.name}: {error}") from error
-    cutouts = []
-    for result in photographer.read([Batch(".", [frame], [], last=True)], upload.crop):
+    cutouts, is_crop = [], are_crops([frame], upload.crop)
+    for result in photographer.read([Batch(".", [frame], [], last=True)], is_crop):
         if isinstance(result, Failure):
             raise TraplineError(f"{upload.name}: {result.cause}")
         cutouts.append(result[1])
+    near_person = not upload.no_people and photographer.may_show_person(frame)
     time = upload.time or frame.time
     latitude, longitude = upload.position or _position_in(path) or (None, None)
     row = {"name": upload.name, "digest": digest, "author": upload.author, "made": now()}
@@ -111,7 +116,7 @@ def take_photograph(store: Store, photographer: Photographer, path: Path, upload
         number: int = connection.execute(added).scalar_one()
         for each in cutouts:
             subject = replace(each.subject, tags=each.subject.tags.corrected(upload.known))
-            shown = {"jpeg": _shown(each.crop), "near_person": each.near_person}
+            shown = {"jpeg": _shown(each.crop), "near_person": near_person}
             values = {"photograph": number, "flaw": each.flaw, "waiting": True}
             connection.execute(sightings.insert(), subject_columns(subject) | shown | values)
     return number

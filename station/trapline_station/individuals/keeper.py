@@ -5,11 +5,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator
 from itertools import product
 
-from sqlalchemy import bindparam, func, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from trapline_edge.errors import TraplineError
 from trapline_station.database.store import Store, insert
-from trapline_station.database.tables import decisions, individuals, pairs, sightings
+from trapline_station.database.tables import decisions, individuals, pairs, sightings, studies
 from trapline_station.identity.catalogue import Catalogue
 from trapline_station.identity.curation import Decision
 from trapline_station.identity.lca import Pair, pair_of
@@ -38,13 +38,15 @@ class Keeper:
     def take_sighting(self) -> bool:
         """One that is new or has changed. False if there is none."""
         with self._store.read() as connection:
-            query = select(*sightings.c["id", "flaw"]).filter_by(waiting=True)
+            query = select(*sightings.c["id", "flaw", "history"]).filter_by(waiting=True)
             if not (row := connection.execute(query.order_by(sightings.c.id).limit(1)).first()):
                 return False
         catalogue = self._catalogue
         if row.flaw:
             changed = catalogue.remove(row.id) if row.id in catalogue.tags else set()
         else:
+            if row.history and row.id not in catalogue.tags:
+                catalogue.curation.roster.returning[row.id] = json.loads(row.history)
             changed = catalogue.enrol(row.id)
             for number, decision in self._decisions.items():
                 if row.id in (*decision.first, *decision.second):  # it has been here before
@@ -62,31 +64,23 @@ class Keeper:
 
     def decide(self, decision: Decision, author: str) -> int:
         self._check(decision)
-        row = {"author": author, "made": now(), "content": DECISION.dump_json(decision).decode()}
-        with self._store.write() as connection:
-            added = decisions.insert().values(row).returning(decisions.c.id)
-            number: int = connection.execute(added).scalar_one()
-        self._decisions[number] = decision
-        self._catalogue.curation.decide(number, decision)
-        self._settle()
-        return number
+        return self._keep(decision, author)
+
+    def withdraw(self, views: Collection[int], author: str) -> int:
+        if not views:
+            raise TraplineError("choose the sightings to withdraw")
+        self._require(views)
+        return self._keep(Decision("withdrawn", tuple(sorted(set(views))), (), True), author)
 
     def undo(self, number: int, author: str) -> None:
-        if number not in self._decisions:
+        if not (decision := self._decisions.get(number)):
             raise NotFoundError(f"there is no decision {number} that still stands")
         with self._store.write() as connection:
             undone = decisions.update().filter_by(id=number)
             connection.execute(undone.values(undone=now(), undone_by=author))
+            _set_aside(connection, decision, None)
         self._catalogue.curation.undo(number, self._decisions.pop(number))
-        self._settle()
-
-    def withdraw(self, views: Collection[int]) -> None:
-        self._require(views)
-        with self._store.write() as connection:
-            chosen = sightings.update().where(sightings.c.id.in_(views))
-            connection.execute(chosen.values(flaw=WITHDRAWN, waiting=True))
-        while self.take_sighting():
-            pass
+        self._follow(decision)
 
     def name(self, individual: int, name: str | None) -> None:
         self.members(individual)
@@ -94,6 +88,22 @@ class Keeper:
             connection.execute(individuals.update().filter_by(id=individual).values(name=name))
         cherished = self._catalogue.curation.roster.cherished
         (cherished.add if name else cherished.discard)(individual)
+
+    def _keep(self, decision: Decision, author: str) -> int:
+        row = {"author": author, "made": now(), "content": DECISION.dump_json(decision).decode()}
+        with self._store.write() as connection:
+            added = decisions.insert().values(row).returning(decisions.c.id)
+            number: int = connection.execute(added).scalar_one()
+            _set_aside(connection, decision, WITHDRAWN)
+        self._decisions[number] = decision
+        self._catalogue.curation.decide(number, decision)
+        self._follow(decision)
+        return number
+
+    def _follow(self, decision: Decision) -> None:
+        self._settle()
+        while decision.verdict == "withdrawn" and self.take_sighting():
+            pass
 
     def _require(self, views: Collection[int]) -> None:
         if strangers := sorted(set(views) - self._catalogue.tags.keys()):
@@ -146,7 +156,7 @@ class Keeper:
         asked = {
             pair_of(each.first[0], each.second[0]): each.verdict
             for _, each in sorted(self._decisions.items())
-            if not each.firm
+            if not each.firm and each.verdict != "withdrawn"
         }
         answers = [(evidence[pair], verdict) for pair, verdict in asked.items() if pair in evidence]
         if (lot := len(answers) // _RETRAIN_EVERY * _RETRAIN_EVERY) != self._taught:
@@ -169,7 +179,7 @@ class Keeper:
         with self._store.write() as connection:
             if taken:
                 done = sightings.update().filter_by(id=taken)
-                gone = {} if taken in catalogue.tags else {"individual": None, "history": None}
+                gone = {} if taken in catalogue.tags else {"individual": None}
                 connection.execute(done.values(waiting=False, **gone))
                 if gone:
                     involved = (pairs.c.first == taken) | (pairs.c.second == taken)
@@ -190,3 +200,14 @@ class Keeper:
                     sightings.update().where(sightings.c.id == bindparam("view")), moved
                 )
         catalogue.unsaved.clear()
+
+
+def _set_aside(connection: Connection, decision: Decision, flaw: str | None) -> None:
+    """The sightings of a withdrawal; or with no `flaw`, brings them back."""
+    if decision.verdict != "withdrawn":
+        return
+    chosen = sightings.c.id.in_(decision.first)
+    connection.execute(sightings.update().where(chosen).values(flaw=flaw, waiting=True))
+    if not flaw:  # a review may have discarded their events meanwhile
+        events = studies.c.event.in_(select(sightings.c.event).where(chosen))
+        connection.execute(studies.update().where(events).values(waiting=True))

@@ -131,7 +131,9 @@ def list_individuals(connection: Connection, number: int | None = None) -> list[
 
 def successor(connection: Connection, number: int) -> int | None:
     """The individual that one which is no more was merged into."""
-    query = select(sightings.c.history).where(sightings.c.history.contains(str(number)))
+    query = select(sightings.c.history).where(
+        sightings.c.individual.is_not(None), sightings.c.history.contains(str(number))
+    )
     histories = (each for each in map(json.loads, connection.scalars(query)) if number in each)
     return next((to for to, _ in Counter(each[-1] for each in histories).most_common(1)), None)
 

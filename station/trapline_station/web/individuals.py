@@ -43,6 +43,8 @@ class PhotographForm(BaseModel):
     flank: Annotated[Literal["left", "right"] | None, BLANK_IS_NONE] = None
     crop: Annotated[bool | None, BLANK_IS_NONE] = None
     """Whether it is one animal, already cut out. By default its shape tells."""
+    no_people: bool = False
+    """An admin's word for it, so that viewers see its crops whatever the localizer suspects."""
     time: Annotated[Clock | None, BLANK_IS_NONE] = None
     latitude: Annotated[Annotated[float, Field(ge=-90, le=90)] | None, BLANK_IS_NONE] = None
     longitude: Annotated[Annotated[float, Field(ge=-180, le=180)] | None, BLANK_IS_NONE] = None
@@ -155,7 +157,8 @@ def add_photograph(
     known = Tags(tidy(printable(form.species or "")) or None, form.flank)
     north, east = form.latitude, form.longitude
     position = None if north is None or east is None else (north, east)
-    upload = Upload(printable(form.name), visit.user.name, known, form.crop, form.time, position)
+    said = known, form.crop, form.time, position, form.no_people
+    upload = Upload(printable(form.name), visit.user.name, *said)
     number = visit.station.registry.add_photograph(path, upload)
     with visit.station.store.read() as connection:
         return listings.list_sightings(
@@ -163,11 +166,11 @@ def add_photograph(
         )
 
 
-@router.post("/sightings/withdrawals", status_code=204)
-def withdraw(visit: Admin, chosen: Chosen) -> None:
+@router.post("/sightings/withdrawals")
+def withdraw(visit: Admin, chosen: Chosen) -> dict[str, int]:
     """Take sightings out of the catalogue and the census, as showing no usable animal."""
     with visit.station.registry.keeper() as keeper:
-        keeper.withdraw(chosen.sightings)
+        return {"id": keeper.withdraw(chosen.sightings, visit.user.name)}
 
 
 @router.get("/questions")
@@ -193,7 +196,7 @@ def pair(visit: Admin, first: Number, second: Number) -> PairView:
 
 @router.get("/decisions")
 def decisions(visit: Reader, limit: Limit = 100) -> list[DecisionView]:
-    """People's latest answers, merges and splits, undone ones too."""
+    """People's latest answers, merges, splits and withdrawals, undone ones too."""
     return listings.list_decisions(visit.connection, limit)
 
 
