@@ -1,6 +1,6 @@
-"""Identification: on the zebras as photographs and as cameras send them, and in a large catalogue.
+"""Identification: of the zebras, also as cameras send them; of made-up coats; and at scale.
 
-python benchmarks/identity.py zebras DATA [--bundle DIR]
+python benchmarks/identity.py zebras|coats DATA [--seed N] [--bundle DIR]
 python benchmarks/identity.py scale DATA
 """
 
@@ -13,12 +13,15 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
+from coats import made_up
 from trapline_edge.embeddings import Embedding
 from trapline_edge.telemetry.messages import Form
 from trapline_edge.telemetry.wishes import small_jpeg
@@ -46,23 +49,36 @@ def as_sent(path: Path, form: str) -> bytes:
         return small_jpeg(shown.convert("RGB"), Form.CROP)
 
 
-def accuracy(data: Path, options: list[str], seed: int) -> None:
-    known = zebras(data)
+def score(title: str, known: list[tuple[bytes, str]], options: list[str], seed: int) -> None:
+    """Each picture that is left unidentified counts as an individual."""
     random.Random(seed).shuffle(known)
+    with tempfile.TemporaryDirectory() as folder:
+        for number, (jpeg, _) in enumerate(known):
+            Path(folder, f"{number:04}.jpg").write_bytes(jpeg)
+        program, output = Path(sys.executable).with_name("trapline"), Path(folder, "who.csv")
+        began = time.perf_counter()
+        command = [str(program), "identify", folder, "--output", str(output), *options]
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        seconds = time.perf_counter() - began
+        rows = list(csv.DictReader(output.read_text().splitlines()))
+    truth, found = [name for _, name in known], [r["individual"] or r["file"] for r in rows]
+    f1, count = pair_scores(truth, found)["pair F1"], f"{len(set(found))} of {len(set(truth))}"
+    print(f"| {title} | {f1:.3f} | {count} | {seconds:.0f} |", flush=True)
+
+
+def accuracy(part: str, data: Path, options: list[str], seed: int) -> None:
     print("| | Pair F1 | Individuals | Seconds |\n|---|---|---|---|")
-    for form in _FORMS:
-        with tempfile.TemporaryDirectory() as folder:
-            for number, (path, _) in enumerate(known):
-                Path(folder, f"{number:04}.jpg").write_bytes(as_sent(path, form))
-            program, output = Path(sys.executable).with_name("trapline"), Path(folder, "who.csv")
-            began = time.perf_counter()
-            command = [str(program), "identify", folder, "--output", str(output), *options]
-            subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-            seconds = time.perf_counter() - began
-            rows = list(csv.DictReader(output.read_text().splitlines()))
-        truth, found = [name for _, name in known], [r["individual"] or r["file"] for r in rows]
-        f1, count = pair_scores(truth, found)["pair F1"], f"{len(set(found))} of {len(set(truth))}"
-        print(f"| {form} | {f1:.3f} | {count} | {seconds:.0f} |", flush=True)
+    if part == "zebras":
+        for form in _FORMS:
+            score(form, [(as_sent(path, form), name) for path, name in zebras(data)], options, seed)
+        few = defaultdict(list)
+        for path, name in random.Random(seed).sample(every := zebras(data), len(every)):
+            few[name].append((path.read_bytes(), name))
+        score("three of each", [each for own in few.values() for each in own[:3]], options, seed)
+    else:
+        for netted, hardship in product((True, False), (1, 2)):
+            title = f"{'netted' if netted else 'rosettes'}, hardship {hardship}"
+            score(title, list(made_up(data, netted, hardship, seed)), options, seed)
 
 
 def scale(data: Path) -> None:
@@ -115,11 +131,11 @@ def scale(data: Path) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("part", choices=["zebras", "scale"])
+    parser.add_argument("part", choices=["zebras", "coats", "scale"])
     parser.add_argument("data", type=Path)
     parser.add_argument("--seed", type=int, default=0, help="for the shuffle")
     arguments, passed_on = parser.parse_known_args()
     if arguments.part == "scale":
         scale(arguments.data)
     else:
-        accuracy(arguments.data, passed_on, arguments.seed)
+        accuracy(arguments.part, arguments.data, passed_on, arguments.seed)

@@ -19,6 +19,11 @@ class Embedding:
     values: Floats
 
     @property
+    def kind(self) -> tuple[int, int]:
+        """Only those of one kind can be compared."""
+        return self.space, len(self.values)
+
+    @property
     def is_calibrated(self) -> bool:
         return self.threshold < 1
 

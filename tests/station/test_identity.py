@@ -4,17 +4,21 @@ import csv
 import json
 import random
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image
 
-from support.coats import as_jpeg, enrolled, individuals, paint_coats, photo, subject
+from support.coats import as_jpeg, enrolled, individuals, paint_coats, photo, spots, subject
 from support.command import refusal, trapline
 from trapline_edge.embeddings import Embedding
 from trapline_labels.datasets import read_dataset
 from trapline_station.identity import rankers
 from trapline_station.identity.evaluation import pair_scores
 from trapline_station.identity.evidence import Crowd, Evidence, Measures
+from trapline_station.identity.marks import find_marks
+from trapline_station.identity.matching import match
+from trapline_station.identity.overlaying import Overlay
 from trapline_station.identity.subjects import Subject, Tags
 from trapline_station.identity.verifier import Verifier
 
@@ -29,9 +33,41 @@ def test_each_animal_is_enrolled_once():
     assert individuals([subject(photo(who, view)) for view, who in enumerate(order)]) == order
 
 
+def test_an_overlay_tells_a_bent_coat_from_one_that_is_only_much_like_it():
+    def stripes(forks):
+        y, x = np.indices((230, 330))
+        phase = x / 3 + sum(way * np.arctan2(y - at, x - across) for across, at, way in forks)
+        return np.dstack([np.where(np.sin(phase) > 0, 210, 40).astype(np.uint8)] * 3)
+
+    forks = [(70 + 38 * n, 70 + 45 * (n % 3), (-1) ** n) for n in range(6)]
+    coat, alike = stripes(forks), stripes([(x, y + 16 * way, way) for x, y, way in forks])
+    y, x = np.indices(coat.shape[:2], np.float32)
+    bent = cv2.remap(coat, x + 6 * np.sin(y / 50), y + 8 * np.sin(x / 70), cv2.INTER_LINEAR)
+    ours = find_marks(coat)
+    same, other = (
+        Overlay(ours).fit(theirs, match(ours, ours.poses(), theirs))
+        for theirs in map(find_marks, (bent, alike))
+    )
+    assert same > other + 0.1
+
+
+@pytest.mark.parametrize("size", [(1, 1), (2000, 3), (3, 2000), (900, 40)])
+def test_a_crop_of_any_shape_can_be_overlaid(size):
+    marks = find_marks(np.dstack([spots(1, size).astype(np.uint8) * 200] * 3))
+    fit = Overlay(marks).fit(marks, match(marks, marks.poses(), marks))
+    assert fit is None or np.isfinite(fit)
+
+
 def test_the_same_scenery_is_not_the_same_animal():
     assert individuals([subject(photo(who, ground=1)) for who in (1, 2, 3)]) == [1, 2, 3]
     assert individuals([subject(photo(1, view, ground=1)) for view in (0, 0, 1)]) == [1, 1, 1]
+
+
+def test_scenery_that_matches_only_at_the_rim_is_not_the_same_animal():
+    """Turned a little, as by a camera that was knocked, so it is not plainly the same ground."""
+    turn = cv2.getRotationMatrix2D((165, 115), 3, 1)
+    knocked = cv2.warpAffine(photo(2, ground=1), turn, (330, 230))
+    assert individuals([subject(photo(1, ground=1)), subject(knocked)]) == [1, 2]
 
 
 def test_a_mask_keeps_another_animal_from_matching():
@@ -88,7 +124,7 @@ def test_a_forest_learns_what_the_rule_cannot_and_holds_its_false_positives():
     def pairs(count):
         """All doubtful by their scores. Only the spread of their marks tells."""
         for same in rng.random(count) < 0.5:
-            spread, score = rng.normal(0.3 if same else 0.15, 0.035), rng.uniform(1.5, 2.2)
+            spread, score = rng.normal(0.3 if same else 0.15, 0.035), rng.uniform(1.1, 1.6)
             yield Evidence(Measures(score, 20, spread), Crowd()), "same" if same else "different"
 
     evidence, truth = zip(*pairs(4000), strict=True)
@@ -153,7 +189,7 @@ def test_evaluation_reports_verification_and_both_sets(card):
     content = {"images": images, "annotations": notes, "categories": [{"id": 1, "name": "leopard"}]}
     (card / "labels.json").write_text(json.dumps(content))
     found = json.loads(trapline("evaluate", "identity", card, "--rounds", 1, "--json"))
-    assert found["verification"]["AUC"] == found["closed set"]["top-1, fused"] == 1
+    assert round(found["verification"]["AUC"], 6) == found["closed set"]["top-1, fused"] == 1
     assert found["open set"]["strangers taken as new"] == found["curation"]["pair F1"] == 1
 
 

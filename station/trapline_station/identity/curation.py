@@ -17,7 +17,7 @@ Consult = Callable[[Sequence[Pair]], Mapping[Pair, Judgement]]
 _MARGIN, _WIDE_MARGIN = 3.0, 6.0
 """Within the first, a person is asked about a doubt; and within the second, the verifier."""
 _BOUND, _RULED = 1e4, 1e6
-_ENOUGH_EDGES = 8
+_ENOUGH_EDGES = 12
 _FUTILE = 3
 """A doubt is left alone after this many times the answers that should have settled it."""
 _SIGNS: dict[str, int] = {"same": 1, "different": -1, "incomparable": 0}
@@ -118,8 +118,8 @@ class Curation:
     def _unexamined(self, doubt: Alternative) -> Iterator[Pair]:
         pairs = self._at_stake(doubt)
         if any(self._is_open(pair) or self._weight(pair) > 0 for pair in pairs):
-            sides = (sorted(side, reverse=True) for side in self.clusters.sides(doubt))
-            every = (pair_of(*ends) for side in sides for ends in product(doubt.views, side))
+            sides = self.clusters.sides(doubt)
+            every = (pair for side in sides for pair in _across(doubt.views, side))
             fresh = (p for p in every if p not in self.judged and p not in self._consulted)
             yield from islice(fresh, max(0, _ENOUGH_EDGES - len(pairs)))
 
@@ -148,3 +148,10 @@ class Curation:
         for pair in pairs:
             if all(view in self.clusters.weights for view in pair):
                 self.clusters.weigh(pair, self._weight(pair))
+
+
+def _across(these: Collection[int], those: Collection[int]) -> Iterator[Pair]:
+    """Every pair, but with each view once before any twice, since one view may mislead."""
+    fewer, more = sorted((sorted(each, reverse=True) for each in (these, those)), key=len)
+    for shift in range(len(fewer)):
+        yield from (pair_of(view, fewer[(n + shift) % len(fewer)]) for n, view in enumerate(more))

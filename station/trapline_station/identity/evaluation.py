@@ -29,7 +29,8 @@ Known = tuple[str, Subject]
 """With its true individual."""
 
 _RANKINGS: dict[str, Callable[[Evidence], float | None]] = {
-    "marks": lambda each: each.rank_by_marks,
+    "marks": lambda each: Evidence(each.measures._replace(fit=None), each.crowd).rank_by_marks,
+    "marks, overlaid": lambda each: each.rank_by_marks,
     "embedding": lambda each: each.measures.cosine,
     "fused": lambda each: each.fused,
 }

@@ -8,10 +8,15 @@ import numpy as np
 
 _OWN, _RIVALS, _PRIOR_RIVALS = 2, 4, 6
 _USUAL_CHANGE, _USUAL_RARITY, _USUAL_AGREEING = 0.3, 0.07, 40
-_POWERS = 0.55, 0.25, 0.2
-_SLOPE, _ABOVE = 5.0, 1.6
-_BARS = (0.32, 0.45), (2.2, 7.0)
-"""By stripiness, the score that strangers seldom reach. Stripes are much alike, and spots not."""
+_CHANGES = 0.07, 0.4
+_POWERS = 0.9, 0.35, 0.2
+_SLOPE = 5.0
+_SPOTS_AND_STRIPES = 0.32, 0.45
+_BARS = 1.6, 6.0
+"""For each, the score that strangers seldom reach. Stripes are much alike, and spots are not."""
+_TAILS = 5.0, 3.05
+"""The same, as a multiple of the root of the score that they usually reach."""
+_ROUGH_FITS, _FIT_SAY, _EXACTNESS = (3.4, 3.25), 1.8, (-0.3, 0.8)
 
 
 class Measures(NamedTuple):
@@ -33,6 +38,25 @@ class Measures(NamedTuple):
     """LNBNN's lead of the matched marks over other individuals' marks, for each unit of score."""
     detail: float = 1.0
     """Of the coarser view."""
+    fit: float | None = None
+    """Of one coat overlaid on the other, where the marks alone left a doubt."""
+
+    @property
+    def is_calibrated(self) -> bool:
+        return self.threshold < 1
+
+    def for_coat(self, spotted: float, striped: float) -> float:
+        return float(np.interp(self.stripes, _SPOTS_AND_STRIPES, (spotted, striped)))
+
+    @property
+    def clearance(self) -> float:
+        return (self.standing or 0) / self.for_coat(*_BARS)
+
+    @property
+    def exactness(self) -> float:
+        """How far the fit is beyond a rough one."""
+        beyond = 0 if self.fit is None else self.fit - self.for_coat(*_ROUGH_FITS)
+        return _clipped(beyond, *_EXACTNESS)
 
     @property
     def standing(self) -> float | None:
@@ -41,7 +65,7 @@ class Measures(NamedTuple):
         Strangers that stand alike match better than an animal does its turned self, and small
         crops match worse whoever they show.
         """
-        change = _clipped(self.pose_change or _USUAL_CHANGE, 0.1, 0.5) / _USUAL_CHANGE
+        change = _clipped(self.pose_change or _USUAL_CHANGE, *_CHANGES) / _USUAL_CHANGE
         rarity = 1 if self.rarity is None else _clipped(self.rarity / _USUAL_RARITY, 0.3, 3.5)
         factors = change, rarity, 1 / max(self.detail, 0.5)
         return self.score and self.score * math.prod(map(math.pow, factors, _POWERS))
@@ -80,8 +104,9 @@ class Evidence(NamedTuple):
         """Log-odds, which are even at a score that strangers seldom reach."""
         if (standing := self.measures.standing) is None:
             return None
-        bar = max(float(np.interp(self.measures.stripes, *_BARS)), _ABOVE * self.crowd.score + 1)
-        return _SLOPE * math.log((standing + 0.1) / bar)
+        reach = self.measures.for_coat(*_TAILS) * math.sqrt(self.crowd.score)
+        bar = max(self.measures.for_coat(*_BARS), reach)
+        return _SLOPE * (math.log((standing + 0.1) / bar) + _FIT_SAY * self.measures.exactness)
 
     @property
     def rank_by_marks(self) -> float | None:
@@ -97,14 +122,14 @@ class Evidence(NamedTuple):
         clear = (
             -1 if self.crowd.cosine is None else self.crowd.cosine + 2 * self.crowd.cosine_spread
         )
-        calibrated = self.measures.threshold < 1
+        calibrated = self.measures.is_calibrated
         bar = max(self.measures.threshold, clear) if calibrated else cosine if clear < 0 else clear
         return (cosine - bar) / self.crowd.cosine_spread
 
     @property
     def fused(self) -> float:
         """An embedder that nobody has calibrated on these animals has less of a say."""
-        say = 1 if self.measures.threshold < 1 else 0.3
+        say = 1 if self.measures.is_calibrated else 0.3
         return (self.rank_by_marks or 0) + say * (self.by_embedding or 0)
 
 

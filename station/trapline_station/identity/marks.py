@@ -58,13 +58,18 @@ class Marks:
 
     def poses(self) -> Floats:
         """Its descriptors as they are, leaning either way, and turned towards and from the lens."""
-        grey = cast(Pixels, cv2.imdecode(self.grey, cv2.IMREAD_GRAYSCALE))
+        grey = self.scaled(SIDE)
         poses = [self.descriptors[None], _describe(grey, self.places, self.octaves, _LEANS)]
         for wider in map(math.sqrt, _TURNS):
             turned = cv2.resize(grey, None, fx=wider, fy=1 / wider, interpolation=cv2.INTER_CUBIC)
             places = self.places * np.array((wider, 1 / wider, 1), np.float32)
             poses.append(_describe(cast(Pixels, turned), places, self.octaves, (0,)))
         return np.concatenate(poses)
+
+    def scaled(self, side: int) -> Pixels:
+        """The crop, as `side` pixels squared or fewer."""
+        grey, scale = cast(Pixels, cv2.imdecode(self.grey, cv2.IMREAD_GRAYSCALE)), side / SIDE
+        return cast(Pixels, cv2.resize(grey, None, None, scale, scale, cv2.INTER_AREA))
 
     @cached_property
     def stripes(self) -> float:

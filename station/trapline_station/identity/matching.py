@@ -1,7 +1,7 @@
 """The marks that two views share, checked against each other's places."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -16,7 +16,7 @@ _RATIO, _MOST_GROWTH = 0.9, 0.7
 _NEAR, _SAME_SPOT = 0.12, 0.01
 _SLACK, _STRAIN, _WITNESSES = 0.008, 0.35, 3
 _FEWEST_TO_ALIGN = 8
-_CORE = 0.9
+_CORE, _RIM = 0.9, 0.8
 _RIGID, _LEVEL = 0.006, math.radians(1)
 _MOSTLY, _STOOD_STILL = 0.6, 0.25
 
@@ -45,7 +45,7 @@ def match(query: Marks, poses: Floats, other: Marks) -> Match:
         return Match(none, none, np.zeros(0, np.float32), far)
     found = _nearest(query, poses, other)
     found = found.only(_agree(query.places[found.ours, :2], other.places[found.theirs, :2]))
-    return found.only(~_scenery(query, other, found))
+    return _within_the_rim(query, other, found.only(~_scenery(query, other, found)))
 
 
 def pose_change(query: Marks, other: Marks, found: Match) -> float | None:
@@ -103,6 +103,14 @@ def _scenery(query: Marks, other: Marks, found: Match) -> NDArray[np.bool_]:
     inner, outer = (held[part].sum() / max(1, part.sum()) for part in (core, ~core))
     behind = found.worth[still].sum() > _MOSTLY * found.score and inner < min(outer, _STOOD_STILL)
     return ~none if behind else none
+
+
+def _within_the_rim(query: Marks, other: Marks, found: Match) -> Match:
+    """Marks that may be off the animal count for no more than those that are surely on it."""
+    inner = np.minimum(query.weights[found.ours], other.weights[found.theirs]) > _RIM
+    share = min(1, found.worth[inner].sum() / max(found.worth[~inner].sum(), 1e-9))
+    found = replace(found, worth=np.where(inner, found.worth, found.worth * np.float32(share)))
+    return found.only(found.worth > 0)
 
 
 def _distances(cosines: Floats) -> Floats:

@@ -67,18 +67,17 @@ class EmbeddingRanker:
 
     def add(self, number: int, subject: Subject) -> None:
         if embedding := subject.embedding:
-            key = embedding.space, len(embedding.values)
-            if key not in self._indexes:
-                graph = faiss.IndexHNSWFlat(key[1], _LINKS, faiss.METRIC_INNER_PRODUCT)
+            if (key := embedding.kind) not in self._indexes:
+                graph = faiss.IndexHNSWFlat(
+                    len(embedding.values), _LINKS, faiss.METRIC_INNER_PRODUCT
+                )
                 graph.hnsw.efSearch = _BREADTH
                 self._indexes[key] = faiss.IndexIDMap(graph)
             self._indexes[key].add_with_ids(embedding.values[None], np.array([number]))
 
     def rank(self, query: Subject, owner: Owner) -> list[int]:
         embedding = query.embedding
-        if not (
-            embedding and (index := self._indexes.get((embedding.space, len(embedding.values))))
-        ):
+        if not (embedding and (index := self._indexes.get(embedding.kind))):
             return []
         [found] = index.search(embedding.values[None], _NEAREST)[1].tolist()
         return [number for number in found if owner(number)]

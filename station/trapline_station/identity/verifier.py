@@ -17,7 +17,7 @@ FEWEST_ANSWERS = 30
 """Of "same" and of "different", before a forest is trusted."""
 
 _SURE, _DOUBTFUL = 0.8, -2.5
-_UNLIKE_POSES, _MOST_AGAINST, _LEAST_AGAINST = (0.2, 0.33), 2.0, 0.2
+_UNLIKE_POSES, _MOST_AGAINST, _LEAST_AGAINST = (0.17, 0.33), 4.0, 0.5
 """A failure to match says much of two in one pose, and little of two that stand differently."""
 _MOST_NUDGE = 0.6
 
@@ -55,9 +55,9 @@ def _by_rule(evidence: Evidence) -> Judgement:
         # An embedding also sees pose and scenery, so it may only tip the balance.
         odds = marks + min(max((embedding or 0) / 2, -_MOST_NUDGE), _MOST_NUDGE)
         change = evidence.measures.pose_change or _UNLIKE_POSES[1]
-        least = float(np.interp(change, _UNLIKE_POSES, (-_MOST_AGAINST, -_LEAST_AGAINST)))
-    elif embedding is not None and evidence.measures.threshold < 1:
-        odds, least = 2 * embedding, -_MOST_AGAINST / 2
+        least = -float(np.interp(change, _UNLIKE_POSES, (_MOST_AGAINST, _LEAST_AGAINST)))
+    elif embedding is not None and evidence.measures.is_calibrated:
+        odds, least = 2 * embedding, -1.0
     else:
         return Judgement("incomparable", 0.0)
     if odds > _DOUBTFUL:
