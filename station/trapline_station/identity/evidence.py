@@ -16,7 +16,9 @@ _BARS = 1.6, 6.0
 """For each, the score that strangers seldom reach. Stripes are much alike, and spots are not."""
 _TAILS = 5.0, 3.05
 """The same, as a multiple of the root of the score that they usually reach."""
-_ROUGH_FITS, _FIT_SAY, _EXACTNESS = (3.4, 3.25), 1.8, (-0.3, 0.8)
+_ROUGH_FITS, _FIT_SAY, _BEST = (3.4, 3.25), 1.8, 0.8
+_TURNED, _WORST = (0.2, 0.35), (-0.3, -0.1)
+"""Stripes that have turned far can slip by one in an overlay, so a poor fit then says less."""
 
 
 class Measures(NamedTuple):
@@ -55,8 +57,10 @@ class Measures(NamedTuple):
     @property
     def exactness(self) -> float:
         """How far the fit is beyond a rough one."""
-        beyond = 0 if self.fit is None else self.fit - self.for_coat(*_ROUGH_FITS)
-        return _clipped(beyond, *_EXACTNESS)
+        if self.fit is None:
+            return 0
+        worst = self.for_coat(_WORST[0], float(np.interp(self.pose_change or 0, _TURNED, _WORST)))
+        return _clipped(self.fit - self.for_coat(*_ROUGH_FITS), worst, _BEST)
 
     @property
     def standing(self) -> float | None:

@@ -17,7 +17,7 @@ FEWEST_ANSWERS = 30
 """Of "same" and of "different", before a forest is trusted."""
 
 _SURE, _DOUBTFUL = 0.8, -2.5
-_UNLIKE_POSES, _MOST_AGAINST, _LEAST_AGAINST = (0.17, 0.33), 4.0, 0.5
+_UNLIKE_POSES, _MOST_AGAINST, _LEAST_AGAINST = (0.17, 0.33), 4.0, 0.35
 """A failure to match says much of two in one pose, and little of two that stand differently."""
 _MOST_NUDGE = 0.6
 
