@@ -14,7 +14,8 @@ from sklearn.metrics import roc_auc_score
 
 from composing import compose
 from peers import byte_track, mot_metrics
-from trapline_edge.bundle.folder import STARTER, open_bundle
+from trapline_edge.bundle.folder import open_bundle
+from trapline_edge.bundle.names import STARTER
 from trapline_edge.pipeline.kalman import Tracker
 from trapline_edge.pipeline.stages import Wic
 from trapline_edge.runtime.onnx_runtime import OnnxRunner

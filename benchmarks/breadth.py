@@ -24,7 +24,7 @@ import numpy as np
 from speed import PROGRAM, measure
 from trapline_deploy.provisioning import note_installed, prepare_orders
 from trapline_deploy.status import depot_is_alive
-from trapline_edge.bundle.folder import STARTER
+from trapline_edge.bundle.names import STARTER
 from trapline_edge.config import load_settings
 from trapline_edge.job import run_folder
 

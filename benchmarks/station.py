@@ -16,7 +16,8 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from trapline_edge.bundle.folder import STARTER, open_bundle
+from trapline_edge.bundle.folder import open_bundle
+from trapline_edge.bundle.names import STARTER
 from trapline_edge.telemetry import messages, wire
 from trapline_edge.telemetry.wire.fields import varint
 from trapline_edge.values import Box, Duty, Event, Kind, Sighting

@@ -17,7 +17,8 @@ from trapline_deploy.kit import wheels_for
 from trapline_deploy.ledger import Issued, Ledger, LogBook, Release
 from trapline_deploy.server import admitted, certificate_of
 from trapline_deploy.signing import roots, sign_order
-from trapline_edge.bundle.folder import MANIFEST, STARTER, open_bundle
+from trapline_edge.bundle.folder import open_bundle
+from trapline_edge.bundle.names import MANIFEST, STARTER
 from trapline_edge.device.updates.objects import Ref
 from trapline_edge.device.updates.orders import Terms
 from trapline_edge.errors import TraplineError

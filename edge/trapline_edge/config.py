@@ -27,6 +27,11 @@ def _default_workers() -> int:
     return min(usable_cores(), _MOST_DEFAULT_WORKERS)
 
 
+def _table() -> Any:
+    """One that may be left out, for its defaults."""
+    return Field(default_factory=dict, validate_default=True)
+
+
 def check_device_name(name: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,63}", name):
         raise ValueError(
@@ -165,17 +170,14 @@ class Settings(Strict):
     chosen_species: tuple[str, ...] = ()
     state: FilePath | None = None
     bundle: FilePath | None = None
-    source: SourceSettings = SourceSettings()
-    detection: DetectionSettings = Field(
-        default_factory=lambda: DetectionSettings.model_validate({})
-    )
-    runtime: RuntimeSettings = Field(default_factory=RuntimeSettings)
-    broker: BrokerSettings = BrokerSettings()
-
-    link: LinkSettings = LinkSettings()
-    power: PowerSettings = PowerSettings()
-    storage: StorageSettings = StorageSettings()
-    pictures: PictureSettings = PictureSettings()
+    source: SourceSettings = _table()
+    detection: DetectionSettings = _table()
+    runtime: RuntimeSettings = _table()
+    broker: BrokerSettings = _table()
+    link: LinkSettings = _table()
+    power: PowerSettings = _table()
+    storage: StorageSettings = _table()
+    pictures: PictureSettings = _table()
 
     @model_validator(mode="after")
     def _check(self) -> "Settings":

@@ -6,10 +6,10 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
-from trapline_edge.bundle.folder import STARTER, open_bundle
+from trapline_edge.bundle.folder import open_bundle
+from trapline_edge.bundle.names import STARTER
 from trapline_edge.capture.card import CardSource
 from trapline_edge.capture.folder import root_of
-from trapline_edge.cluster import read_on_cluster
 from trapline_edge.config import Settings
 from trapline_edge.device.health import Vitals
 from trapline_edge.device.host import host_name
@@ -71,6 +71,8 @@ def _run(
 
         card = CardSource(source, journal.database, "all", settings.time_zone)
         if cluster:
+            from trapline_edge.cluster import read_on_cluster
+
             results = read_on_cluster(cluster, card.batches(), journal, root, bundle, settings)
         else:
             results = loop.read(card.batches(), at_hand=True)

@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Annotated, Literal, cast
 
 import numpy as np
@@ -24,7 +24,7 @@ _NAME = r"^[^\x00-\x1f\x7f-\x9f]*$"
 class Name(BaseModel):
     """What a receiver is told about a taxon."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
     name: Annotated[str, Field(min_length=1, max_length=100, pattern=_NAME)]
     scientific_name: Annotated[str, Field(max_length=100, pattern=_NAME)] = ""
@@ -34,6 +34,10 @@ class Name(BaseModel):
 class Taxon(Name):
     parent: Annotated[int, Field(ge=0)] | None = None
     """The index of an earlier taxon. Only the root has none."""
+
+
+LookUp = Callable[[str, int], Name | None]
+"""The name of a bundle's taxon, or None for an unnamed animal or a name that is not known."""
 
 
 def lineage(taxa: Sequence[Taxon], index: int) -> list[int]:

@@ -19,7 +19,8 @@ FilePath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
 class Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    # Deferred, or a camera that wakes would wait for dozens of validators that it never uses.
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
 
 
 _Table = TypeVar("_Table", bound=Strict)

@@ -37,8 +37,9 @@ def export(
     margin: float | None,
 ) -> None:
     """Export a bundle (by default the starter) for a CPU or a Jetson."""
-    from trapline_edge.bundle.folder import STARTER, open_bundle
+    from trapline_edge.bundle.folder import open_bundle
     from trapline_edge.bundle.manifest import Precision
+    from trapline_edge.bundle.names import STARTER
     from trapline_export.exporter import MARGIN, export_bundle
 
     source = open_bundle(bundle or STARTER)

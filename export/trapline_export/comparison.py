@@ -6,8 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from trapline_edge.bundle.manifest import (
-    BOXES,
-    SCORES,
     CropFacts,
     HeadFacts,
     LabelerFacts,
@@ -17,6 +15,7 @@ from trapline_edge.bundle.manifest import (
     TraitFacts,
     WicFacts,
 )
+from trapline_edge.bundle.names import BOXES, SCORES
 from trapline_edge.errors import TraplineError
 from trapline_edge.geometry import Placement, size_of
 from trapline_edge.pipeline.parts import pair_features

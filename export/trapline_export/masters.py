@@ -14,7 +14,7 @@ import onnxslim
 from numpy.typing import NDArray
 from onnx import ModelProto, TensorProto, helper, numpy_helper
 
-from trapline_edge.bundle.manifest import INPUT
+from trapline_edge.bundle.names import INPUT
 from trapline_edge.geometry import Size
 from trapline_export.graphs import OPSET, copy_of, replace_nodes
 from trapline_export.half import FP16_MAX

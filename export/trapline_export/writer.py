@@ -12,15 +12,10 @@ import numpy as np
 import onnx
 from onnx import ModelProto
 
-from trapline_edge.bundle.folder import MANIFEST, Bundle, open_bundle
+from trapline_edge.bundle.folder import Bundle, open_bundle
 from trapline_edge.bundle.golden import write_golden
-from trapline_edge.bundle.manifest import (
-    INPUT,
-    TRAIT,
-    Manifest,
-    Precision,
-    StageFacts,
-)
+from trapline_edge.bundle.manifest import TRAIT, Manifest, Precision, StageFacts
+from trapline_edge.bundle.names import INPUT, MANIFEST
 from trapline_edge.errors import TraplineError
 from trapline_edge.files import digest_of
 from trapline_edge.runtime.onnx_runtime import OnnxRunner

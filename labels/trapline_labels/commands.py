@@ -76,7 +76,8 @@ def results(
     as_json: bool,
 ) -> None:
     """Score any program's MegaDetector JSON against a dataset."""
-    from trapline_edge.bundle.folder import STARTER, open_bundle
+    from trapline_edge.bundle.folder import open_bundle
+    from trapline_edge.bundle.names import STARTER
     from trapline_labels.datasets import read_dataset
     from trapline_labels.evaluation.evaluate import evaluate as score
     from trapline_labels.evaluation.report import shown, write_report
@@ -135,7 +136,8 @@ def stages(
     path: Path, bundle: Path | None, split: str | None, images: Path | None, as_json: bool
 ) -> None:
     """Score a bundle's viewpoint, mask, AoI, census, region, orientation and parts."""
-    from trapline_edge.bundle.folder import STARTER, open_bundle
+    from trapline_edge.bundle.folder import open_bundle
+    from trapline_edge.bundle.names import STARTER
     from trapline_labels.evaluation.stages import evaluate_stages
 
     frames = usable_frames(path, images, split)
@@ -194,7 +196,8 @@ def tracks(estimate: Path, truth: Path, as_json: bool) -> None:
 @options.bundle
 def track(source: Path, output: Path, patience: int, bundle: Path | None) -> None:
     """Follow each animal through a video, or through a MOT file's boxes, and write MOT tracks."""
-    from trapline_edge.bundle.folder import STARTER, open_bundle
+    from trapline_edge.bundle.folder import open_bundle
+    from trapline_edge.bundle.names import STARTER
     from trapline_edge.capture.video import is_video
     from trapline_edge.files import replacing
     from trapline_labels import clips

@@ -4,7 +4,8 @@ import shutil
 import pytest
 
 from support import toys
-from trapline_edge.bundle.folder import STARTER, BundleError, open_bundle
+from trapline_edge.bundle.folder import BundleError, open_bundle
+from trapline_edge.bundle.names import STARTER
 from trapline_edge.config import RuntimeSettings
 from trapline_edge.errors import TraplineError
 from trapline_edge.files import digest_of

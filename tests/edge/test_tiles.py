@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from support import toys
-from trapline_edge.bundle.folder import STARTER
+from trapline_edge.bundle.names import STARTER
 from trapline_edge.pipeline.stages import decode_detections
 from trapline_edge.pipeline.tiles import lay_tiles, search_tiles
 

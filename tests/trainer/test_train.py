@@ -9,7 +9,8 @@ import pytest
 
 from support.command import refusal, trapline
 from support.toys import FOX, paint
-from trapline_edge.bundle.folder import STARTER, open_bundle
+from trapline_edge.bundle.folder import open_bundle
+from trapline_edge.bundle.names import STARTER
 from trapline_edge.errors import TraplineError
 from trapline_export.exporter import export_bundle
 from trapline_trainer import fitting

@@ -73,7 +73,8 @@ def calibrate(
     images: Path | None,
 ) -> None:
     """Set thresholds on cameras that a bundle was not trained on."""
-    from trapline_edge.bundle.folder import STARTER, open_bundle
+    from trapline_edge.bundle.folder import open_bundle
+    from trapline_edge.bundle.names import STARTER
     from trapline_labels.datasets import read_dataset
     from trapline_labels.frames import split_of
     from trapline_trainer.training import calibrate_bundle
@@ -100,7 +101,8 @@ def suggest(
     folder: Path, output: Path, count: int, labelled: Path | None, bundle: Path | None
 ) -> None:
     """List the frames that are most worth labelling next."""
-    from trapline_edge.bundle.folder import STARTER, open_bundle
+    from trapline_edge.bundle.folder import open_bundle
+    from trapline_edge.bundle.names import STARTER
     from trapline_labels.datasets import read_dataset
     from trapline_trainer import suggestions
 

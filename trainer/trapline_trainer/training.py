@@ -9,8 +9,9 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from trapline_edge.bundle.folder import STARTER, Bundle, open_bundle
+from trapline_edge.bundle.folder import Bundle, open_bundle
 from trapline_edge.bundle.manifest import HEADS, TRAIT, Credit, TraitName
+from trapline_edge.bundle.names import STARTER
 from trapline_edge.errors import TraplineError
 from trapline_export.card import derived_card, table
 from trapline_export.writer import StageDraft, check_replaceable, write_bundle

@@ -8,11 +8,9 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from trapline_edge.bundle.manifest import FORMAT_VERSION, Manifest
+from trapline_edge.bundle.names import MANIFEST, STARTER
 from trapline_edge.errors import TraplineError, explain
 from trapline_edge.files import digest_of
-
-MANIFEST = "manifest.json"
-STARTER = Path(__file__).parent.parent / "starter"
 
 
 class BundleError(TraplineError):

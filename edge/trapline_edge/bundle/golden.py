@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from trapline_edge.bundle.manifest import BOXES, INPUT, SCORES
+from trapline_edge.bundle.names import BOXES, INPUT, SCORES
 from trapline_edge.runtime.runner import Runner, RunnerError
 from trapline_edge.values import Floats, Pixels
 

@@ -3,7 +3,7 @@
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, get_args
 
-from pydantic import AfterValidator, ConfigDict, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from trapline_edge.geometry import Fit
 from trapline_edge.taxonomy import MAX_TAXA, Taxon
@@ -12,9 +12,6 @@ from trapline_edge.values import Kind
 from trapline_edge.viewpoints import VIEWPOINTS
 
 FORMAT_VERSION = 1
-INPUT = "image"
-BOXES = "boxes"
-SCORES = "scores"
 TRAIT = "trait-"
 
 _CROP_BATCHES = (1, 2, 4, 8)
@@ -75,10 +72,6 @@ class Graphs(Strict):
 
 class StageFacts(Strict):
     """What holds for a stage in whatever form it is exported."""
-
-    model_config = ConfigDict(
-        defer_build=True
-    )  # a camera would wait for a dozen that it never uses
 
     architecture: str
     input_sizes: Annotated[tuple[tuple[PositiveInt, PositiveInt], ...], Field(min_length=1)]

@@ -1,5 +1,6 @@
 """`trapline run`."""
 
+import gc
 from pathlib import Path
 
 import click
@@ -70,6 +71,10 @@ def run(
     settings = load_settings(config, overrides)
     if not (location := settings.source.location):
         raise TraplineError("name a SOURCE, or give source.location in the config")
+    from trapline_edge.runtime.head_start import start_loading
+
+    start_loading(settings)
+    gc.freeze()  # or the next imports would set off a search of all these for garbage
     if settings.is_service:
         if cluster:
             raise TraplineError("--cluster is for a folder that is read once")

@@ -17,8 +17,8 @@ import numpy as np
 from PIL import Image
 from pydantic import TypeAdapter, ValidationError
 
-from trapline_edge.bundle.folder import STARTER, Bundle, open_bundle
-from trapline_edge.bundle.manifest import INPUT
+from trapline_edge.bundle.folder import Bundle, open_bundle
+from trapline_edge.bundle.names import INPUT, STARTER
 from trapline_edge.capture.card import CardSource
 from trapline_edge.capture.folder import Card, list_card, read_cameras
 from trapline_edge.capture.picture import Picture, UnreadableError

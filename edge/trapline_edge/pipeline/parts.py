@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trapline_edge.bundle.manifest import PAIR_SIZE, SCORES, HeadFacts, PartsFacts
+from trapline_edge.bundle.manifest import PAIR_SIZE, HeadFacts, PartsFacts
+from trapline_edge.bundle.names import SCORES
 from trapline_edge.geometry import areas, intersections, to_box, to_corners
 from trapline_edge.pipeline.stages import Localizer
 from trapline_edge.pipeline.suppression import suppress

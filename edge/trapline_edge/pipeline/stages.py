@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trapline_edge.bundle.manifest import BOXES, SCORES, CropFacts
+from trapline_edge.bundle.manifest import CropFacts
+from trapline_edge.bundle.names import BOXES, SCORES
 from trapline_edge.geometry import Fit, Placement, Size, crop, marked, size_of, to_box
 from trapline_edge.pipeline.suppression import suppress
 from trapline_edge.runtime.runner import Runner

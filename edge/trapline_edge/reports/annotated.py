@@ -13,7 +13,7 @@ from trapline_edge.capture.video import with_pixels
 from trapline_edge.errors import TraplineError
 from trapline_edge.pipeline.selection import best_views
 from trapline_edge.reports.wording import printable, subject
-from trapline_edge.telemetry.documents import LookUp
+from trapline_edge.taxonomy import LookUp
 from trapline_edge.values import Burst, Failure, Finding, Frame, Kind
 
 _log = logging.getLogger(__name__)

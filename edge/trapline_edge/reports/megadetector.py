@@ -14,8 +14,7 @@ from trapline_edge.capture.video import is_video
 from trapline_edge.errors import TraplineError
 from trapline_edge.files import replacing
 from trapline_edge.geometry import Size, measures_of
-from trapline_edge.taxonomy import Name
-from trapline_edge.telemetry.documents import LookUp
+from trapline_edge.taxonomy import LookUp, Name
 from trapline_edge.values import Anatomy, Burst, Detection, Failure, Finding, Frame, Kind
 
 

@@ -9,7 +9,7 @@ from rich.filesize import decimal
 
 from trapline_edge.capture.video import is_video
 from trapline_edge.reports.wording import counted, printable, subject
-from trapline_edge.telemetry.documents import LookUp
+from trapline_edge.taxonomy import LookUp
 from trapline_edge.telemetry.messages import Report
 from trapline_edge.telemetry.wire import encode
 from trapline_edge.values import Burst, Failure

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, TypeVar
 
-from trapline_edge.bundle.manifest import INPUT
+from trapline_edge.bundle.names import INPUT
 from trapline_edge.runtime.runner import RunnerError
 
 Shape = tuple[int, ...]

@@ -3,15 +3,14 @@
 import logging
 import threading
 from collections.abc import Mapping
-from importlib.util import find_spec
 
 from trapline_edge.bundle.folder import Bundle, BundleError
 from trapline_edge.bundle.golden import check_golden
-from trapline_edge.bundle.manifest import SCORES, Graph, Stage
+from trapline_edge.bundle.manifest import Graph, Stage
+from trapline_edge.bundle.names import SCORES
 from trapline_edge.config import RuntimeSettings
-from trapline_edge.device.board import read_board
 from trapline_edge.runtime.engine_builder import Shape
-from trapline_edge.runtime.onnx_runtime import OnnxRunner
+from trapline_edge.runtime.head_start import cpu_runner, wants_gpu
 from trapline_edge.runtime.runner import Runner, RunnerError
 from trapline_edge.runtime.tensor_rt import TensorRt, TensorRtRunner
 from trapline_edge.values import Floats, Pixels, RuntimeState
@@ -30,7 +29,7 @@ class Runners:
         self._engines: list[TensorRtRunner] = []
         self._tensorrt: TensorRt | None = None
         stages = bundle.manifest.stages.present()
-        if settings.use == "auto" and (find_spec("tensorrt") or read_board().is_jetson):
+        if wants_gpu(settings):
             try:
                 self._tensorrt = TensorRt(settings.engine_cache, retry)
             except RunnerError as error:
@@ -65,7 +64,8 @@ class Runners:
             self._note_fallback([name], after)
         stage = self._bundle.manifest.stages.present()[name]
         try:
-            runner = OnnxRunner(self._bundle.folder / stage.graphs.cpu.model)
+            model = stage.graphs.cpu.model
+            runner = cpu_runner(self._bundle.folder / model, self._bundle.manifest.files[model])
             self._self_test(runner, stage, stage.graphs.cpu)
         except RunnerError as error:
             raise BundleError(self._bundle.folder, f"{name}: {error}") from error

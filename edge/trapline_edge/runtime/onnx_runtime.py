@@ -6,7 +6,7 @@ from pathlib import Path
 
 import onnxruntime
 
-from trapline_edge.bundle.manifest import INPUT
+from trapline_edge.bundle.names import INPUT
 from trapline_edge.runtime.runner import RunnerError
 from trapline_edge.values import Floats, Pixels
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from trapline_edge.bundle.manifest import INPUT
+from trapline_edge.bundle.names import INPUT
 from trapline_edge.runtime.cuda import Buffer, Gpu, Replay
 from trapline_edge.runtime.engine_builder import Shape, build_engine, logger_for, required
 from trapline_edge.runtime.engine_cache import EngineCache

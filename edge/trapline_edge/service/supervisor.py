@@ -9,7 +9,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import cast
 
-from trapline_edge.bundle.folder import STARTER, Bundle, open_bundle
+from trapline_edge.bundle.folder import Bundle, open_bundle
+from trapline_edge.bundle.names import STARTER
 from trapline_edge.config import Settings
 from trapline_edge.device.clock import Clock, uptime
 from trapline_edge.device.health import Vitals

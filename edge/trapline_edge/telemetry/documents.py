@@ -1,20 +1,16 @@
 """Events and alerts as JSON: what `listen` prints, and the optional JSON payload."""
 
-from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, PositiveInt, ValidationError
 
 from trapline_edge.errors import explain
-from trapline_edge.taxonomy import Name
+from trapline_edge.taxonomy import LookUp, Name
 from trapline_edge.telemetry.messages import Alert, Heartbeat, Report, event_id
 from trapline_edge.telemetry.wire.fields import WireError
 from trapline_edge.values import Event, Sighting
 from trapline_edge.viewpoints import Viewpoint
-
-LookUp = Callable[[str, int], Name | None]
-"""The name of a bundle's taxon, or None for an unnamed animal or a name that is not known."""
 
 _Share = Annotated[float, Field(ge=0, le=1)]
 _Box = Annotated[list[_Share], Field(min_length=4, max_length=4)]

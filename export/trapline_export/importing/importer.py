@@ -10,8 +10,9 @@ from typing import Any
 import onnx
 from pydantic import ValidationError
 
-from trapline_edge.bundle.folder import STARTER, Bundle, open_bundle
+from trapline_edge.bundle.folder import Bundle, open_bundle
 from trapline_edge.bundle.manifest import Stages
+from trapline_edge.bundle.names import STARTER
 from trapline_edge.errors import TraplineError, explain
 from trapline_edge.files import digest_of
 from trapline_edge.geometry import Size

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from onnx import TensorProto
 
-from trapline_edge.bundle.manifest import INPUT
+from trapline_edge.bundle.names import INPUT
 from trapline_edge.errors import TraplineError
 from trapline_edge.geometry import Fit
 from trapline_export.importing.surgery import PREFIX, Surgery

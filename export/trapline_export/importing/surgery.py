@@ -8,7 +8,7 @@ import onnx
 from numpy.typing import ArrayLike, DTypeLike
 from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
-from trapline_edge.bundle.manifest import INPUT
+from trapline_edge.bundle.names import INPUT
 from trapline_export.graphs import copy_of, replace_nodes
 
 PREFIX = "source/"

@@ -9,16 +9,8 @@ import numpy as np
 import onnx
 from onnx import ModelProto, TensorProto, ValueInfoProto
 
-from trapline_edge.bundle.manifest import (
-    BOXES,
-    INPUT,
-    SCORES,
-    Credit,
-    HeadFacts,
-    LabelerFacts,
-    LocalizerFacts,
-    WicFacts,
-)
+from trapline_edge.bundle.manifest import Credit, HeadFacts, LabelerFacts, LocalizerFacts, WicFacts
+from trapline_edge.bundle.names import BOXES, INPUT, SCORES
 from trapline_edge.errors import TraplineError
 from trapline_edge.geometry import Size, resize
 from trapline_edge.runtime.onnx_runtime import OnnxRunner

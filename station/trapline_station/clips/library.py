@@ -10,7 +10,8 @@ import simplejpeg
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, select
 
-from trapline_edge.bundle.folder import STARTER, open_bundle
+from trapline_edge.bundle.folder import open_bundle
+from trapline_edge.bundle.names import STARTER
 from trapline_edge.capture import video
 from trapline_edge.capture.picture import Picture, UnreadableError, encode_jpeg
 from trapline_edge.errors import TraplineError

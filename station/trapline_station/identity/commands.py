@@ -35,7 +35,8 @@ def identify(
     bundle: Path | None,
 ) -> None:
     """Tell the individuals in a folder of photographs apart by their marks."""
-    from trapline_edge.bundle.folder import STARTER, open_bundle
+    from trapline_edge.bundle.folder import open_bundle
+    from trapline_edge.bundle.names import STARTER
     from trapline_edge.taxonomy import tidy
     from trapline_labels.tables import write_table
     from trapline_station.exports.context import text_file
@@ -87,7 +88,8 @@ def identity(
     as_json: bool,
 ) -> None:
     """Score identification on known individuals: verification, closed set and open set."""
-    from trapline_edge.bundle.folder import STARTER, open_bundle
+    from trapline_edge.bundle.folder import open_bundle
+    from trapline_edge.bundle.names import STARTER
     from trapline_station.identity.evaluation import evaluate_identity, known_subjects
 
     known = list(known_subjects(usable_frames(path, images, split), open_bundle(bundle or STARTER)))

@@ -13,7 +13,8 @@ from pathlib import Path, PurePosixPath
 
 from PIL import Image
 
-from trapline_edge.bundle.folder import STARTER, open_bundle
+from trapline_edge.bundle.folder import open_bundle
+from trapline_edge.bundle.names import STARTER
 from trapline_edge.capture.folder import camera_of, natural_key
 from trapline_edge.capture.headers import read_frame
 from trapline_edge.capture.picture import Picture, UnreadableError

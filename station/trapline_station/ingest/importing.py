@@ -8,7 +8,8 @@ from functools import cache
 
 import numpy as np
 
-from trapline_edge.bundle.folder import STARTER, open_bundle
+from trapline_edge.bundle.folder import open_bundle
+from trapline_edge.bundle.names import STARTER
 from trapline_edge.config import check_device_name
 from trapline_edge.device.host import usable_cores
 from trapline_edge.errors import TraplineError

@@ -3,7 +3,8 @@
 import torch
 from torch import nn
 
-from trapline_edge.bundle.manifest import BOXES, SCORES, LocalizerFacts, StageFacts
+from trapline_edge.bundle.manifest import LocalizerFacts, StageFacts
+from trapline_edge.bundle.names import BOXES, SCORES
 from trapline_export.masters import trace, weights_of, with_half_weights
 from trapline_export.stage import MasterStage
 from trapline_export.writer import StageDraft

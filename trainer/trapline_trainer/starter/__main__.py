@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from trapline_edge.bundle.folder import STARTER
+from trapline_edge.bundle.names import STARTER
 from trapline_edge.commands.options import PATH
 from trapline_edge.errors import TraplineError
 from trapline_trainer.starter.recipe import make_starter
