@@ -25,6 +25,7 @@ from trapline_export.half import in_half
 from trapline_export.masters import simplified
 from trapline_export.quantise import quantise
 from trapline_export.ranges import Ranges, record_ranges
+from trapline_export.stem import widen_stem
 from trapline_export.writer import StageDraft
 
 Form = tuple[Target, Precision]
@@ -54,7 +55,10 @@ class MasterStage:
             return self.master  # both runtimes fold its constants and batch norms as they load it
         if precision == "fp16":
             return in_half(self.simple)
-        return quantise(self.simple, self.ranges or {}, target)
+        quantised = quantise(self.simple, self.ranges or {}, target)
+        if target == "cpu":
+            widen_stem(quantised, self.facts.input_sizes)
+        return quantised
 
     def calibrated(self, samples: Sequence[Sample]) -> "MasterStage":
         """With new ranges, and without the comparisons that held for the old ones."""
