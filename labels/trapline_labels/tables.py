@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from trapline_edge.files import read_text
 from trapline_edge.taxonomy import tidy
 
 _TITLE_ROWS = 10
+_FENCE = re.compile(r"```\w*")
 _NO_VALUE = {"", "na", "n/a", "#n/a", "nan", "null", "-"}
 
 
@@ -52,6 +54,7 @@ def parse_table(text: str, path: str, key_headings: Collection[str]) -> list[Row
             lines = [(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
         except csv.Error as error:
             raise TraplineError(f"{path}, line {reader.line_num}: {error}") from error
+        lines = [line for line in lines if not _FENCE.fullmatch("".join(line[1]))]
         for start, (_, cells) in enumerate(lines[:_TITLE_ROWS]):
             if set(header := list(map(tidy, cells))).intersection(key_headings):
                 rows = (row_of(f"{path}, line {n}", header, each) for n, each in lines[start + 1 :])

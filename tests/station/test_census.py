@@ -66,6 +66,7 @@ def test_the_interval_for_many_occasions_holds_the_truth_19_times_in_20():
 def test_a_spreadsheets_dates_give_the_same_answer(table):
     expected = census(table(*clean()))
     assert expected["populations"][0]["estimates"][0]["animals"] == 6
+    assert census(table(*clean(), "```", header="```csv\nindividual,species,time")) == expected
     saved = [f"{name} ;Lynx;{day}/05/2026;23:30" for name, day in ROWS]
     assert census(table(*saved, header="\ufeffIndividual;Species;Date;Time")) == expected
     assert read_sightings(table(*saved, header="individual;species;date;time"))[0].time.hour == 23

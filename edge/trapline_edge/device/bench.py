@@ -149,7 +149,7 @@ def _steps(examiner: Examiner, picture: Picture) -> Iterator[tuple[str, Callable
     describer = examiner.describer
     if describer.labeler:
         yield "labeler", partial(describer.labeler.describe, pixels, [_CROP])
-    for name, (_, stage) in describer.heads.items():
+    for name, stage in describer.heads.items():
         yield name, partial(stage.describe, pixels, [_CROP])
     if describer.parts:
         yield "parts", partial(describer.parts.parts_of, pixels, [_CROP])

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -24,18 +25,15 @@ class Describer:
     def __init__(self, stages: Stages, runners: Mapping[str, Runner]) -> None:
         self.labeler = CropStage(stages.labeler, runners["labeler"]) if stages.labeler else None
         self._traits = {
-            name: (trait, CropStage(trait, runners[TRAIT + name]))
-            for name, trait in stages.traits.items()
+            name: CropStage(trait, runners[TRAIT + name]) for name, trait in stages.traits.items()
         }
-        self.heads = {
-            name: (head, CropStage(head, runners[name])) for name, head in stages.heads().items()
-        }
+        self.heads = {name: CropStage(head, runners[name]) for name, head in stages.heads().items()}
         self.parts = None
         if (parts := stages.parts) and stages.assigner:
             localizer = Localizer(runners["parts"], parts.input_sizes, parts.fit)
             self.parts = PartFinder(parts, localizer, stages.assigner, runners["assigner"])
-        others = (stage for _, stage in (*self._traits.values(), *self.heads.values()))
-        self._crop_sizes = [stage.size for stage in (self.labeler, *others) if stage]
+        others: list[CropStage[Any]] = [*self._traits.values(), *self.heads.values()]
+        self._crop_sizes = [stage.size for stage in [self.labeler, *others] if stage]
 
     def sizes_needed(self, frame: Size) -> list[Size]:
         return self._crop_sizes + (
@@ -57,18 +55,18 @@ class Describer:
                 for animal, parts in zip(animals, self.parts.parts_of(pixels, boxes), strict=True)
             ]
         pixels = self._in_detail(picture, pixels, boxes) if picture else pixels
-        for facts, stage in self.heads.values():
+        for stage in self.heads.values():
             answers = zip(animals, stage.describe(pixels, boxes), strict=True)
-            animals = [with_answer(animal, facts, scores) for animal, scores in answers]
+            animals = [with_answer(animal, stage.facts, scores) for animal, scores in answers]
         beliefs = self.labeler.describe(pixels, boxes) if self.labeler else [None] * len(boxes)
         described = zip(animals, self.traits_of(pixels, boxes, "crop"), beliefs, strict=True)
         return [(replace(animal, traits=traits), belief) for animal, traits, belief in described]
 
     def traits_of(self, pixels: Pixels, boxes: list[Box], subject: str) -> list[dict[str, str]]:
         answers: list[dict[str, str]] = [{} for _ in boxes]
-        for name, (trait, stage) in self._traits.items():
-            if trait.subject == subject:
-                votes = vote(np.array(stage.describe(pixels, boxes)), trait.thresholds)
+        for name, stage in self._traits.items():
+            if stage.facts.subject == subject:
+                votes = vote(np.array(stage.describe(pixels, boxes)), stage.facts.thresholds)
                 for answer, result in zip(answers, votes, strict=True):
                     answer[name] = WORDS[result]
         return answers

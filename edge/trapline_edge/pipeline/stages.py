@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from trapline_edge.geometry import Fit, Placement, Size, crop, marked, size_of, 
 from trapline_edge.pipeline.suppression import suppress
 from trapline_edge.runtime.runner import Runner
 from trapline_edge.values import Box, Detection, Floats, Kind, Pixels
+
+_Facts = TypeVar("_Facts", bound=CropFacts)
 
 
 @dataclass(frozen=True)
@@ -47,10 +50,10 @@ class Localizer:
 
 
 @dataclass(frozen=True)
-class CropStage:
+class CropStage(Generic[_Facts]):
     """Maps each box to a vector."""
 
-    facts: CropFacts
+    facts: _Facts
     runner: Runner
 
     @property

@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Protocol
 
 from trapline_edge.config import Settings
@@ -14,13 +15,12 @@ from trapline_edge.telemetry.allowance import Allowance
 from trapline_edge.telemetry.courier import Courier, Parcel, Traffic, cost_of
 from trapline_edge.telemetry.journal import Journal, Priority
 from trapline_edge.telemetry.link import Link, Received, Session
-from trapline_edge.telemetry.messages import Alert, Gone, Health, Outcome, Receipt, Request
+from trapline_edge.telemetry.messages import Alert, Gone, Health, Receipt, Request
 from trapline_edge.telemetry.outbox import Outbox
+from trapline_edge.telemetry.pictures import PictureSender
 from trapline_edge.telemetry.profiles import profile_of
-from trapline_edge.telemetry.studies import Studies
 from trapline_edge.telemetry.wire.events import SMALL_PAYLOAD
 from trapline_edge.telemetry.wire.fields import WireError
-from trapline_edge.telemetry.wishes import Wishes
 from trapline_edge.values import Fault
 
 _log = logging.getLogger(__name__)
@@ -70,8 +70,8 @@ class Uplink:
         self._link = Link(settings.broker, name, will, self._profile)
         self._allowance = Allowance(journal.database, self._link.meter, self._profile.daily_bytes)
         self._outbox = Outbox(journal, settings.broker, self._profile)
-        self._wishes = Wishes(journal, settings.pictures)
-        self._studies = Studies(journal, settings.pictures)
+        budget = partial(self._affords, Priority.PICTURE), self._could_ever_afford
+        self._pictures = PictureSender(journal, settings.pictures, *budget)
         self._alerts: deque[tuple[float, Alert]] = deque(maxlen=8)
         self._stirred = threading.Event()
         self._finishing = self._last_try = self._closed = self._said_goodbye = False
@@ -263,43 +263,16 @@ class Uplink:
             self._journal.database.set_note(_LAST_CONTACT, int(time.time()))
 
     def _send_picture(self, courier: Courier) -> bool:
-        wanted = self._wishes.pending or self._settings.pictures.census != "off"
-        if not wanted or self._room(Priority.PICTURE) < _FIRST_WORDS:
+        if self._room(Priority.PICTURE) < _FIRST_WORDS or not self._pictures.has_any:
             return False
-        if Fault.BATTERY_LOW in self._health().faults:
+        if Fault.BATTERY_LOW in self._health().faults or not self._pictures.send_next(courier):
             return False
-        return self._answer_wish(courier) if self._wishes.pending else self._send_study(courier)
-
-    def _send_study(self, courier: Courier) -> bool:
-        if not (study := self._studies.peek()):
-            return False
-        parcel = Parcel(topics.pictures(self._device), wire.encode(study))
-        if self._could_ever_afford(parcel):
-            if not self._affords(Priority.PICTURE, parcel):
-                return False
-            courier.deliver(parcel)
-        self._studies.mark_done()
         self._account()
         return True
 
     def _could_ever_afford(self, picture: Parcel) -> bool:
         cost = cost_of([picture], self._profile.largest_payload)
         return self._allowance.could_ever_hold(Priority.PICTURE, cost)
-
-    def _answer_wish(self, courier: Courier) -> bool:
-        wish, topic = self._wishes.pending[0], topics.pictures(self._device)
-        photo = self._wishes.answer(wish)
-        parcel = Parcel(topic, wire.encode(photo))
-        if not self._could_ever_afford(parcel):
-            refusal = replace(photo, outcome=Outcome.TOO_COSTLY, marks=(), jpeg=b"")
-            parcel = Parcel(topic, wire.encode(refusal))
-        if not self._affords(Priority.PICTURE, parcel):
-            self._wishes.pending.clear()  # the list comes again with the next connection
-            return False
-        courier.deliver(parcel)
-        self._wishes.mark_answered(wish)
-        self._account()
-        return True
 
     def _run_errand(self, courier: Courier) -> bool:
         if not self._errand or self._room(Priority.HEALTH) < _FIRST_WORDS:
@@ -327,7 +300,7 @@ class Uplink:
                 case Receipt() as receipt:
                     self._reconcile(courier, receipt)
                 case Request() as request:
-                    self._wishes.receive(request)
+                    self._pictures.wishes.receive(request)
                 case _:
                     raise WireError("it is neither a receipt nor a request")
         except WireError as error:

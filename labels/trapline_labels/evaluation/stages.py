@@ -34,7 +34,7 @@ def evaluate_stages(bundle: Bundle, frames: Sequence[LabelledFrame]) -> dict[str
         for frame in filter(lambda frame: frame.boxes, frames):
             header = read_frame(frame.path)
             pixels = Picture(header).decode(header.size)
-            for name, (_, stage) in describer.heads.items():
+            for name, stage in describer.heads.items():
                 animals = animals_with([frame], FIELDS[name][0])
                 if name == "viewpoint":
                     animals = [each for each in animals if viewpoint_of(each.label.viewpoint)]
@@ -45,7 +45,7 @@ def evaluate_stages(bundle: Bundle, frames: Sequence[LabelledFrame]) -> dict[str
     results: dict[str, Measures] = {}
     for name, pairs in answers.items():
         animals, scores = [each for each, _ in pairs], [row for _, row in pairs]
-        if measures := measure(describer.heads[name][0], animals, np.array(scores)):
+        if measures := measure(describer.heads[name].facts, animals, np.array(scores)):
             results[name] = {"animals": len(animals), **measures}
     if part_marks["found"]:
         shares = {name: float(np.mean(marks)) for name, marks in part_marks.items() if marks}
