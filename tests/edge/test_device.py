@@ -12,7 +12,7 @@ from support.toys import paint_visits
 from trapline_edge.config import load_settings
 from trapline_edge.device import doctor
 from trapline_edge.device.bench import run_bench
-from trapline_edge.runtime import loading
+from trapline_edge.runtime import head_start
 
 
 @pytest.fixture
@@ -98,7 +98,7 @@ def test_jetpack_is_recognised(settings, jetson, release, status, jetpack):
 def test_a_jetson_that_cannot_see_tensorrt_is_told_why(settings, jetson, monkeypatch):
     root = jetson()
     monkeypatch.setitem(sys.modules, "tensorrt", None)
-    monkeypatch.setattr(loading, "read_board", lambda: doctor.read_board(root))
+    monkeypatch.setattr(head_start, "read_board", lambda: doctor.read_board(root))
     assert "--system-site-packages" in checks(settings, root)["runtime"].remedy
 
 

@@ -11,7 +11,7 @@ from support.toys import DEER, FOX, paint, paint_visits
 from trapline_edge.bundle.folder import open_bundle
 from trapline_edge.config import RuntimeSettings
 from trapline_edge.device.board import Board
-from trapline_edge.runtime import loading
+from trapline_edge.runtime import head_start
 from trapline_edge.runtime.loading import Runners
 from trapline_edge.telemetry import wire
 from trapline_edge.values import RuntimeState
@@ -172,7 +172,7 @@ def test_an_old_tensorrt_is_not_used(load, gpu):
 def test_only_a_jetson_misses_tensorrt(load, monkeypatch):
     monkeypatch.setitem(sys.modules, "tensorrt", None)
     assert load().state is RuntimeState.CPU
-    monkeypatch.setattr(loading, "read_board", lambda: Board("Orin", (36, 4)))
+    monkeypatch.setattr(head_start, "read_board", lambda: Board("Orin", (36, 4)))
     assert load().state is RuntimeState.FELL_BACK
 
 
