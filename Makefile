@@ -2,6 +2,8 @@ PYTHON ?= python3
 VENV ?= .venv
 DATA ?= ../shared/data
 BIN := $(VENV)/bin
+# Packages are compiled on first use. If that is not kept, each test's process does it again.
+unexport PYTHONDONTWRITEBYTECODE
 # More workers than cores, since many tests wait on a broker or a clock.
 SIDE_BY_SIDE := --numprocesses 4 --dist loadfile
 

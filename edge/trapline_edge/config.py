@@ -18,7 +18,7 @@ from trapline_edge.capture.location import is_live
 from trapline_edge.device.host import cache_home, host_name, state_home, usable_cores
 from trapline_edge.telemetry.address import parse_address
 from trapline_edge.times import parse_hours, parse_zone
-from trapline_edge.toml_files import FilePath, Strict, overridden, parsed_by, read_settings
+from trapline_edge.toml_files import Deferred, FilePath, overridden, parsed_by, read_settings
 
 _MOST_DEFAULT_WORKERS = 8
 
@@ -51,7 +51,7 @@ _Side = Annotated[int, Field(ge=16, le=8192, strict=True)]
 _MOST_BUFFERED = 60
 
 
-class SourceSettings(Strict):
+class SourceSettings(Deferred):
     location: Annotated[str, Field(min_length=1)] | None = None
     watch: bool = False
     settle: _Seconds = 2.0
@@ -76,7 +76,7 @@ class SourceSettings(Strict):
         return self
 
 
-class DetectionSettings(Strict):
+class DetectionSettings(Deferred):
     confidence: _Cut | None = None
     min_confidence: Annotated[float, Field(ge=0, le=1, strict=True)] | None = None
     gate: bool = True
@@ -87,12 +87,12 @@ class DetectionSettings(Strict):
     workers: Annotated[int, Field(ge=1, le=256, strict=True, default_factory=_default_workers)]
 
 
-class RuntimeSettings(Strict):
+class RuntimeSettings(Deferred):
     use: Literal["auto", "cpu"] = "auto"
     engine_cache: FilePath = Field(default_factory=lambda: cache_home() / "engines")
 
 
-class BrokerSettings(Strict):
+class BrokerSettings(Deferred):
     url: Annotated[str, parsed_by(parse_address)] | None = None
     protocol: Annotated[Literal["auto", "5", "3.1.1"], BeforeValidator(str)] = "auto"
     payload: Literal["binary", "json"] = "binary"
@@ -115,7 +115,7 @@ class BrokerSettings(Strict):
         return self
 
 
-class LinkSettings(Strict):
+class LinkSettings(Deferred):
     """What is left out comes from the profile."""
 
     profile: Literal["wifi", "cellular", "satellite"] = "wifi"
@@ -124,7 +124,7 @@ class LinkSettings(Strict):
     contact_every: _Interval | None = None
 
 
-class PowerSettings(Strict):
+class PowerSettings(Deferred):
     profile: Literal["mains", "solar"] = "mains"
     active: tuple[Annotated[str, parsed_by(parse_hours)], ...] = ()
     wake_every: _Interval = 3600.0
@@ -153,18 +153,18 @@ class PowerSettings(Strict):
         return self.sleep or ("suspend" if self.profile == "solar" else "idle")
 
 
-class StorageSettings(Strict):
+class StorageSettings(Deferred):
     quota: Annotated[ByteSize, Field(ge=1_000_000)] | None = None
     audit_share: Annotated[float, Field(ge=0, le=1, strict=True)] = 0.02
 
 
-class PictureSettings(Strict):
+class PictureSettings(Deferred):
     on_request: bool = True
     people: bool = False
     census: Literal["off", "crops", "embeddings"] = "off"
 
 
-class Settings(Strict):
+class Settings(Deferred):
     device: DeviceName | None = None
     zone: Annotated[str, parsed_by(parse_zone)] | None = None
     chosen_species: tuple[str, ...] = ()

@@ -19,8 +19,13 @@ FilePath = Annotated[Path, AfterValidator(Path.expanduser)]
 
 
 class Strict(BaseModel):
-    # Deferred, or a camera that wakes would wait for dozens of validators that it never uses.
-    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Deferred(Strict):
+    """Or a camera that wakes would wait for dozens of validators that it never uses."""
+
+    model_config = ConfigDict(defer_build=True)
 
 
 _Table = TypeVar("_Table", bound=Strict)

@@ -174,6 +174,6 @@ def test_a_videos_frames_are_annotated_also_on_a_second_run(card, toy_bundle, tm
 
 
 def test_real_trail_camera_clips_are_read_to_their_end(data, run):
-    summary = run(data / "videos")
+    summary = run(data / "videos", detection__confidence=1.0)  # the toy sees animals everywhere
     assert (summary.frames, summary.failures) == (11, [])
     assert {len(video["frames_processed"]) for video in summary.images.values()} == {15, 55, 60, 61}

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, PositiveInt, model_validator
 
 from trapline_edge.geometry import Fit
 from trapline_edge.taxonomy import MAX_TAXA, Taxon
-from trapline_edge.toml_files import Strict
+from trapline_edge.toml_files import Deferred
 from trapline_edge.values import Kind
 from trapline_edge.viewpoints import VIEWPOINTS
 
@@ -41,13 +41,13 @@ TraitName = Annotated[str, Field(pattern=r"^\w[\w -]{0,63}$")]
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Credit(Strict):
+class Credit(Deferred):
     title: str
     authors: str
     licence: str
 
 
-class Comparison(Strict):
+class Comparison(Deferred):
     """What one precision lost against the float graph, on frames that did not calibrate it."""
 
     target: Target
@@ -57,20 +57,20 @@ class Comparison(Strict):
     frames: PositiveInt
 
 
-class Graph(Strict):
+class Graph(Deferred):
     model: FileName
     precision: Precision
     golden: FileName
 
 
-class Graphs(Strict):
+class Graphs(Deferred):
     cpu: Graph
     jetson: Graph | None = None
     master: Graph | None = None
     """The float graph that the others were exported from, and that training starts from."""
 
 
-class StageFacts(Strict):
+class StageFacts(Deferred):
     """What holds for a stage in whatever form it is exported."""
 
     architecture: str
@@ -223,7 +223,7 @@ class PartsStage(PartsFacts, Stage):
     pass
 
 
-class Stages(Strict):
+class Stages(Deferred):
     wic: WicStage | None = None
     localizer: LocalizerStage | None = None
     labeler: LabelerStage | None = None
@@ -256,7 +256,7 @@ class Stages(Strict):
         return self
 
 
-class Manifest(Strict):
+class Manifest(Deferred):
     format_version: Literal[1] = 1
     name: str
     card: FileName
