@@ -42,6 +42,12 @@ def page(browser):
     assert trouble == []
 
 
+def strike(page, key):
+    """A page has its layout before it has run the script that listens for keys."""
+    page.wait_for_load_state()
+    page.keyboard.press(key)
+
+
 def test_an_event_comes_live_and_its_picture_on_request(page, base, ridge):
     ridge.send("deer")
     ridge.receipt(health=Health(battery=73, backlog=4))
@@ -69,7 +75,7 @@ def test_review_by_keyboard(page, base, ridge):
 
     def press(keys):
         for key in keys.split():
-            page.keyboard.press(key)
+            strike(page, key)
 
     skipped, false, wrong = (ridge.send(what) for what in ("deer", "wild boar", "red fox"))
     ridge.send_picture(3, marks=[Mark(Kind.ANIMAL, 2, BOX)])
@@ -126,9 +132,9 @@ def test_an_animal_is_marked_by_keyboard(page, base, ridge):
     page.goto(f"{base.url}/events/{identity}")
     expect(page.locator("#stage .outline")).to_have_count(1)
     for key in ["i", "c", "c", "]", "]", "m", "ArrowRight", "p", "p", "x"]:
-        page.keyboard.press(key)
+        strike(page, key)
     expect(page.locator("#stage")).to_contain_text("red fox · AoI · not census")
-    page.keyboard.press("k")
+    strike(page, "k")
     page.wait_for_url(re.compile("/review"))
     marks = base.get(f"events/{identity}")["pictures"][0]["boxes"][0]["marks"]
     assert (marks["interest"], marks["census"], marks["angle"]) == (True, False, 15)
@@ -153,7 +159,7 @@ def test_an_animal_is_followed_through_a_clip(page, base, tmp_path):
     page.get_by_role("button", name="Follow").click()
     expect(page.get_by_text("The tracker lost it here.")).to_be_visible()
     expect(page.get_by_label("Frame", exact=True)).to_have_value("6")
-    page.keyboard.press("x")
+    strike(page, "x")
     expect(page.locator("#log li").first).to_have_text(
         f"local said that {MARKUP} is not in frame 6"
     )
@@ -204,7 +210,7 @@ def test_a_viewer_logs_in_on_a_phone_and_text_stays_text(page, base, spy):
     page.goto(f"{base.url}/events/{identity}")
     page.get_by_label("Name").fill("ana")
     page.get_by_label("Password").fill("correct horse")
-    page.keyboard.press("Enter")
+    strike(page, "Enter")
     expect(page.locator("#stage")).to_contain_text(MARKUP)
     expect(page.get_by_role("button", name="Keep")).to_have_count(0)
     for path in (
@@ -263,9 +269,9 @@ def test_photographs_are_added_judged_named_and_counted(page, base):
 
     page.get_by_role("link", name="Judge pairs").click()
     expect(page.locator(".pair circle").first).to_be_visible()
-    page.keyboard.press("m")
+    strike(page, "m")
     expect(page.locator(".pair circle").first).to_be_hidden()
-    page.keyboard.press("s")
+    strike(page, "s")
     expect(page.get_by_text("Nothing is left to judge")).to_be_visible()
     page.get_by_role("link", name="Census").click()
     page.get_by_label("Two occasions").fill("2026-05-01..2026-05-03, 2026-05-04")
