@@ -55,7 +55,7 @@ def test_it_equals_one_process_through_a_lost_worker_and_a_restart(archive, toy_
                 lambda: [each for each, tasks in client.processing().items() if tasks]
             )
             os.kill(pids[busy[0]], signal.SIGKILL)
-            eventually(lambda: stored(tmp_path / "spread", "SELECT 1 FROM events LIMIT 1"), 60)
+            eventually(lambda: stored(tmp_path / "spread", "SELECT 1 FROM events LIMIT 1"))
             first.kill()
         [(done,)] = stored(tmp_path / "spread", "SELECT count(*) FROM events")
         assert done % 60 == 0  # whole cameras

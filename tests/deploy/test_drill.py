@@ -7,7 +7,7 @@ import threading
 import time
 from pathlib import Path
 
-from support.brokers import eventually
+from support.brokers import PATIENCE, eventually
 from support.command import PROGRAM, trapline
 from support.fleets import wheel_with
 from support.toys import TAXA, make_bundle, paint_visits
@@ -61,9 +61,7 @@ def test_the_fleet_drill(make_fleet, tmp_path):
     # By frames, since a visit that a restart falls in the middle of makes two events.
     in_events = "SELECT count(sequence) FROM frames"
     eventually(lambda: all(board.rows(in_events) == [(2 * len(visits),)] for board in boards))
-    eventually(
-        lambda: stored() == sorted(each for board in boards for each in board.event_ids()), 60
-    )
+    eventually(lambda: stored() == sorted(each for board in boards for each in board.event_ids()))
     print(f"ok  the station has all {len(stored())} events, each once")
     a_camera_is_confined_and_a_revoked_one_is_shut_out(local)
     print("ok  a camera is confined to its own topics, and a revoked one is shut out")
@@ -112,9 +110,7 @@ def refused(local, forge, cause):
     with fleet.changing() as ledger:
         plan_rollout(fleet, ledger, ledger.releases[-1], [], [])
         forge(fleet, ledger.orders["canary"][-1], ledger)
-    eventually(
-        lambda: (book := fleet.log_book()).rollout == ledger.rollout.number and book.halted, 60
-    )
+    eventually(lambda: (book := fleet.log_book()).rollout == ledger.rollout.number and book.halted)
     assert cause in describe_update(fleet.ledger(), fleet.log_book(), "canary")
     assert (releases(local), local.boards["canary"].launch.current) == ([2] * 5, before)
 
@@ -176,7 +172,7 @@ def a_setting_that_cuts_the_link_rolls_back(local):
     local.release("--software", local.folder / "good.whl")
     halts_at_the_canary(local, "did not prove itself in 8 s")
     del local.inventory["settings"]["broker"]
-    local.inventory["rollout"]["trial"] = 40
+    local.inventory["rollout"]["trial"] = PATIENCE
 
 
 def a_kill_at_every_step_leaves_a_camera_that_starts(local):
@@ -187,14 +183,14 @@ def a_kill_at_every_step_leaves_a_camera_that_starts(local):
     canary.environment = {"PYTHONPATH": str(saboteur), "SABOTEUR_HOME": str(canary.home)}
     local.inventory["settings"]["zone"] = "+06:00"
     number = int(local.release().split()[1].strip(","))
-    deadline, kills = time.monotonic() + 45, 0
+    deadline, kills = time.monotonic() + PATIENCE, 0
     local.command("rollout", "canary", "--wait", "0")
     canary.start()
     while releases(local)[0] != number:
         assert time.monotonic() < deadline, canary.log()
         if canary.process.poll() is not None:
             assert canary.process.returncode == -9, canary.log()
-            deadline, kills = time.monotonic() + 45, kills + 1
+            deadline, kills = time.monotonic() + PATIENCE, kills + 1
             canary.start()
         elif canary.launch.failure and local.fleet.log_book().halted:  # three kills in one trial
             local.command("rollout", "canary", "--wait", "0")

@@ -33,7 +33,6 @@ def test_a_board_is_provisioned_and_a_second_run_changes_nothing(make_fleet, boa
     paint_visits(board.root / "srv/card", 2)
     board.run("chmod -R a+rX /srv")
     local.inventory |= {"platform": "this", "ssh_key": str(board.key)}
-    local.inventory["rollout"]["trial"] = 90
     for name, port in (("ridge", board.port), ("dead", free_port())):
         local.inventory["cameras"][name] = {"ssh": f"{USER}@127.0.0.1:{port}"}
     local.inventory["settings"]["source"]["location"] = "/srv/card"

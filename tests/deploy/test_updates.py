@@ -4,7 +4,7 @@ import sqlite3
 import subprocess
 from contextlib import closing
 
-from support.brokers import eventually
+from support.brokers import PATIENCE, eventually
 from support.command import PROGRAM
 from support.fleets import wheel_with
 from support.toys import paint_visits
@@ -25,14 +25,14 @@ def test_a_camera_that_was_off_holds_up_no_one_and_catches_up(make_fleet):
         local.release()
         local.command("renew", "off", "--signing-keys")
         local.command("rollout", "--wait", 0)
-        eventually(lambda: state(local, "other") == "up to date", 60)
+        eventually(lambda: state(local, "other") == "up to date")
     assert state(local, "off") == "release 3 waits for its next contact"
     assert not local.fleet.log_book().halted
     for process in (local.broker, local.depot):
         process.kill()
         process.wait()
     local.start_server().boards["off"].start()
-    eventually(lambda: state(local, "off") == "up to date", 60)
+    eventually(lambda: state(local, "off") == "up to date")
     assert local.status()["off"]["release"] == 3
 
 
@@ -74,7 +74,7 @@ def test_an_update_waits_for_battery_and_budget_and_resumes_after_a_cut(make_fle
     with closing(sqlite3.connect(board.home / "state/journal.sqlite")) as journal, journal:
         journal.execute("UPDATE notes SET value = value - 1 WHERE name = 'budget_day'")
     board.start()
-    eventually(lambda: state(local, "ridge") == "up to date", 60)
+    eventually(lambda: state(local, "ridge") == "up to date")
     assert Fetch.decode(watcher.messages[asked].payload).offset == reached
 
 
@@ -85,7 +85,7 @@ def test_a_solar_camera_updates_when_it_wakes(make_fleet):
     local.start_server().start_boards()
     local.inventory["settings"]["power"]["wake_every"] = 3600
     local.release()
-    assert "has reached 1 of 1" in local.command("rollout", "--wait", 60)
+    assert "has reached 1 of 1" in local.command("rollout", "--wait", PATIENCE)
     eventually(lambda: "Sleeping for 3600 s" in local.boards["ridge"].log())
 
 

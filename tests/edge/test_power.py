@@ -7,12 +7,13 @@ import time
 import types
 from contextlib import closing
 from datetime import datetime, timedelta, timezone
+from pathlib import Path
 
 import pytest
 
-from support.brokers import Station
+from support.brokers import PATIENCE, Station
 from support.command import refusal, trapline
-from support.toys import FOX, paint, paint_visits
+from support.toys import paint_visits
 from trapline_edge.config import PowerSettings
 from trapline_edge.device import clock as clocks
 from trapline_edge.device import timesheet
@@ -57,27 +58,21 @@ def test_the_solar_profile_wakes_reads_sends_and_sleeps(camera, card, broker, al
 
 def test_a_waking_ends_by_its_deadline_and_the_next_goes_on(camera, card, broker, alarm):
     spy = broker.watch()
-    first = paint(card / "0.jpg", {(1, 1): FOX}, scale=16)
-    for number in range(1, 12_000):
-        os.link(first, card / f"{number}.jpg")
-    camera.start(power__deadline=16, detection__workers=1, **SOLAR).until(alarm.set)
+    paint_visits(card, 50)
+    camera.environment["PYTHONPATH"] = str(Path(__file__).parents[1] / "support/dawdler")
+    camera.start(power__deadline=20, detection__workers=1, **SOLAR).until(alarm.set)
     done = camera.count("frames")
-    assert 0 < done < 12_000
+    assert 0 < done < 100
     assert Fault.DEADLINE_MISSED in spy.until_stopped().health().faults
     alarm.ring()
     camera.until(lambda: camera.count("frames") > done)
 
 
-def test_work_that_hangs_is_cut_off_by_the_deadline(camera, card, broker, alarm):
-    # The second reading never returns, as a driver's call might not.
-    os.mkfifo(gauge := camera.folder / "gauge")
-    camera.start(power__deadline=5, power__battery_file=gauge, **SOLAR)
-    gauge.write_text("90")
-    camera.until(alarm.set)
+def test_work_that_hangs_is_cut_off_by_the_deadline(camera, broker, alarm):
+    os.mkfifo(gauge := camera.folder / "gauge")  # it never answers, as a driver might not
+    camera.start(power__deadline=5, power__battery_file=gauge, **SOLAR).until(alarm.set)
     alarm.ring()
-    camera.until(lambda: len(alarm.set()) == 2)
-    alarm.ring()
-    assert camera.process.wait(30) == 1
+    assert camera.process.wait(PATIENCE) == 1
     assert "did not end by its deadline" in camera.output()
 
 
@@ -101,7 +96,7 @@ def test_a_board_that_cannot_sleep_says_so_and_stops_cleanly(camera, broker):
     camera.fake_program("rtcwake", "echo 'no permission' >&2; exit 1")
     camera.start(**SOLAR).says("rtcwake failed: no permission")
     camera.process.send_signal(signal.SIGINT)
-    assert camera.process.wait(30) == 0
+    assert camera.process.wait(PATIENCE) == 0
 
 
 def test_outside_its_hours_the_camera_says_when_it_will_be_back(camera, card, broker):

@@ -32,7 +32,7 @@ def test_the_station_ends_with_exactly_what_the_journals_hold(
     try:
         for camera in cameras:
             camera.start()
-        eventually(lambda: "Outgoing messages are being dropped" in broker.log(), 60)
+        eventually(lambda: "Outgoing messages are being dropped" in broker.log())
         base.spawn(*serve)
         victims = [*cameras, broker, base] * (kills // 4)
         for victim in rng.sample(victims, len(victims)):

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from support.brokers import eventually
+from support.brokers import PATIENCE, eventually
 from support.command import refusal, terminate_unheard, trapline
 from support.stations import BUNDLE, NAMES, Base, Sender, event_of
 from support.toys import FOX, PERSON, paint, paint_visits
@@ -244,7 +244,7 @@ def test_with_no_options_it_runs_its_own_broker_on_loopback(tmp_path, card, toy_
         assert "already in use" in refusal("station", "serve", *base.options, "--port", port)
         assert "need PostgreSQL" in refusal("station", "serve", *base.options, "--workers", "2")
         terminate_unheard(base.process)
-        assert base.process.wait(30) == 0
+        assert base.process.wait(PATIENCE) == 0
     finally:
         base.stop()
     assert (tmp_path / "station/station.sqlite").stat().st_mode & 0o077 == 0

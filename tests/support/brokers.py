@@ -1,11 +1,13 @@
 """A real Mosquitto on loopback, and clients that watch it."""
 
+import itertools
 import os
 import shutil
 import socket
 import subprocess
 import threading
 import time
+from contextlib import suppress
 
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
@@ -14,8 +16,13 @@ from trapline_edge.telemetry import wire
 from trapline_edge.telemetry.messages import Backlog, Health, Heartbeat, Part, Receipt, Report, gaps
 from trapline_edge.telemetry.packing import join
 
+PATIENCE = 120
+"""Seconds for anything that should happen. Only a failure waits so long, however busy the host."""
+# Below the ports that Linux gives to clients, and in a block of this process's own.
+_PORTS = itertools.cycle(range(first := 10_000 + os.getpid() % 200 * 100, first + 100))
 
-def eventually(condition, timeout=30):
+
+def eventually(condition, timeout=PATIENCE):
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
@@ -30,8 +37,10 @@ def mosquitto_program():
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """It stays free while its server is down."""
+    while True:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port := next(_PORTS))):
+            return port
 
 
 def accepts(port):
@@ -87,7 +96,7 @@ class Spy:
         self.client.on_message = lambda _client, _data, message: self.receive(message)
         self.client.connect("127.0.0.1", port)
         self.client.loop_start()
-        assert subscribed.wait(30)
+        assert subscribed.wait(PATIENCE)
 
     def receive(self, message):
         self.messages.append(message)
@@ -120,7 +129,7 @@ class Spy:
         return wire.decode(beats[-1]).health if beats else Health()
 
     def publish(self, topic, payload, retain=False):
-        self.client.publish(topic, payload, qos=1, retain=retain).wait_for_publish(30)
+        self.client.publish(topic, payload, qos=1, retain=retain).wait_for_publish(PATIENCE)
 
     def until_stopped(self, runs=1):
         """A run's last message, so that nothing of it is still on its way."""

@@ -7,7 +7,7 @@ import subprocess
 from contextlib import closing
 from pathlib import Path
 
-from support.brokers import eventually
+from support.brokers import PATIENCE, eventually
 from support.command import PROGRAM
 
 
@@ -55,7 +55,7 @@ class Camera:
         """What it has printed."""
         assert self.process.poll() is None, self.output()
         self.process.terminate()
-        assert self.process.wait(60) == 0, self.output()
+        assert self.process.wait(PATIENCE) == 0, self.output()
         assert "Traceback" not in self.output()
         return self.output()
 
@@ -67,7 +67,7 @@ class Camera:
     def output(self):
         return (self.folder / "output").read_text(errors="replace")
 
-    def until(self, condition, timeout=60):
+    def until(self, condition, timeout=PATIENCE):
         def check():
             assert self.process.poll() is None, self.output()
             return condition()

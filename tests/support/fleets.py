@@ -18,7 +18,7 @@ import tomli_w
 from paho.mqtt.client import Client, MQTTv5
 from paho.mqtt.enums import CallbackAPIVersion
 
-from support.brokers import accepts, eventually, free_port, mosquitto_program
+from support.brokers import PATIENCE, accepts, eventually, free_port, mosquitto_program
 from support.command import PROGRAM, start, trapline
 from trapline_deploy.folder import Fleet
 from trapline_deploy.parcel import UNPACKER, write_parcel
@@ -81,7 +81,7 @@ class LocalFleet:
         self.inventory = {
             "platform": "preinstalled",
             "server": {"host": "127.0.0.1", "listen": "127.0.0.1"},
-            "rollout": {"batch": 2, "probation": 1, "trial": 40},
+            "rollout": {"batch": 2, "probation": 1, "trial": PATIENCE},
             "settings": {"bundle": str(bundle), "source": source, "detection": {"burst_gap": 1}},
             "cameras": {
                 name: {
@@ -140,7 +140,7 @@ class LocalFleet:
             self.boards[name].install(self.fleet, issued)
             self._stack.callback(self.boards[name].kill)
             self.boards[name].start()
-        eventually(lambda: all(self.fleet.log_book().of(name).progress for name in self.boards), 90)
+        eventually(lambda: all(self.fleet.log_book().of(name).progress for name in self.boards))
         return self
 
     def client(self, camera=None, port=None, files=None):

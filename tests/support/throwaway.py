@@ -50,7 +50,7 @@ class ThrowawayRoot:
             booted = subprocess.Popen([*command, "--boot", "--", "--unit=door.service"], **quiet)
         self._stack.callback(booted.wait, 100)
         self._stack.callback(booted.terminate)
-        eventually(lambda: accepts(self.port) or booted.poll() is not None, 90)
+        eventually(lambda: accepts(self.port) or booted.poll() is not None)
         assert booted.poll() is None, (self._folder / "boot.log").read_text()
         return True
 
