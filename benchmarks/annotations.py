@@ -15,7 +15,6 @@ from sklearn.metrics import roc_auc_score
 from composing import compose
 from peers import byte_track, mot_metrics
 from trapline_edge.bundle.folder import open_bundle
-from trapline_edge.bundle.names import STARTER
 from trapline_edge.pipeline.kalman import Tracker
 from trapline_edge.pipeline.stages import Wic
 from trapline_edge.runtime.onnx_runtime import OnnxRunner
@@ -58,7 +57,7 @@ def sides(data: Path, work: Path) -> None:
     splits = [with_viewpoints(read_split(data, split), data) for split in ("train", "val")]
     training, validation = ([f for f in frames if not is_left_out(f)] for frames in splits)
     stage = teach_sides(Lesson(training, validation, work / "sides-training"))
-    drafts, taxa = {"viewpoint": stage.draft({"cpu": "fp32"})}, open_bundle(STARTER).manifest.taxa
+    drafts, taxa = {"viewpoint": stage.draft({"cpu": "fp32"})}, open_bundle().manifest.taxa
     bundle = write_bundle(work / "sides", "sides", drafts, taxa, "")
     print(evaluate_stages(bundle, [f for frames in splits for f in frames if is_left_out(f)]))
 

@@ -17,7 +17,6 @@ from typing import Any
 from sqlalchemy import func, select
 
 from trapline_edge.bundle.folder import open_bundle
-from trapline_edge.bundle.names import STARTER
 from trapline_edge.telemetry import messages, wire
 from trapline_edge.telemetry.wire.fields import varint
 from trapline_edge.values import Box, Duty, Event, Kind, Sighting
@@ -30,7 +29,7 @@ from support.postgres import Postgres
 from support.stations import Base
 
 _START, _DAYS = datetime(2026, 1, 10), 100
-_TAXA = open_bundle(STARTER).manifest.taxa
+_TAXA = open_bundle().manifest.taxa
 _SEEN = [number for number, taxon in enumerate(_TAXA) if taxon.rank == "species"][:15]
 _AHEAD = 900
 """Messages that may wait for the station. Mosquitto drops what is past 1,000."""

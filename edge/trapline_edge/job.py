@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 
 from trapline_edge.bundle.folder import open_bundle
-from trapline_edge.bundle.names import STARTER
 from trapline_edge.capture.card import CardSource
 from trapline_edge.capture.folder import root_of
 from trapline_edge.config import Settings
@@ -52,7 +51,7 @@ def _run(
     cluster: str | None,
 ) -> Summary:
     began, root, state = time.monotonic(), root_of(source), settings.state_folder()
-    bundle = open_bundle(settings.bundle or STARTER)
+    bundle = open_bundle(settings.bundle)
     with ExitStack() as stack:
         outputs = stack.enter_context(closing(Outputs(bundle, root, output, annotate)))
         journal = stack.enter_context(closing(Journal(state, settings.device, host_name())))

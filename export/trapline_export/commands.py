@@ -39,10 +39,9 @@ def export(
     """Export a bundle (by default the starter) for a CPU or a Jetson."""
     from trapline_edge.bundle.folder import open_bundle
     from trapline_edge.bundle.manifest import Precision
-    from trapline_edge.bundle.names import STARTER
     from trapline_export.exporter import MARGIN, export_bundle
 
-    source = open_bundle(bundle or STARTER)
+    source = open_bundle(bundle)
     precisions: dict[str, Any] = {}
     for choice in sorted(precision, key=lambda choice: "=" in choice):
         stage, _, value = choice.lower().rpartition("=")

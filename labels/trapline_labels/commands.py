@@ -77,7 +77,6 @@ def results(
 ) -> None:
     """Score any program's MegaDetector JSON against a dataset."""
     from trapline_edge.bundle.folder import open_bundle
-    from trapline_edge.bundle.names import STARTER
     from trapline_labels.datasets import read_dataset
     from trapline_labels.evaluation.evaluate import evaluate as score
     from trapline_labels.evaluation.report import shown, write_report
@@ -85,7 +84,7 @@ def results(
 
     if output and output.suffix.lower() not in (".html", ".htm"):
         raise TraplineError(f"the output {output} must end in .html")
-    taxa = open_bundle(bundle or STARTER).manifest.taxa
+    taxa = open_bundle(bundle).manifest.taxa
     evaluation = score(results_file, read_dataset(path, images), taxa, split_of(split), threshold)
     if output:
         write_report(evaluation, output)
@@ -137,11 +136,10 @@ def stages(
 ) -> None:
     """Score a bundle's viewpoint, mask, AoI, census, region, orientation and parts."""
     from trapline_edge.bundle.folder import open_bundle
-    from trapline_edge.bundle.names import STARTER
     from trapline_labels.evaluation.stages import evaluate_stages
 
     frames = usable_frames(path, images, split)
-    show_figures(evaluate_stages(open_bundle(bundle or STARTER), frames), as_json)
+    show_figures(evaluate_stages(open_bundle(bundle), frames), as_json)
 
 
 def usable_frames(path: Path, images: Path | None, split: str | None) -> "list[LabelledFrame]":
@@ -197,7 +195,6 @@ def tracks(estimate: Path, truth: Path, as_json: bool) -> None:
 def track(source: Path, output: Path, patience: int, bundle: Path | None) -> None:
     """Follow each animal through a video, or through a MOT file's boxes, and write MOT tracks."""
     from trapline_edge.bundle.folder import open_bundle
-    from trapline_edge.bundle.names import STARTER
     from trapline_edge.capture.video import is_video
     from trapline_edge.files import replacing
     from trapline_labels import clips
@@ -206,7 +203,7 @@ def track(source: Path, output: Path, patience: int, bundle: Path | None) -> Non
     if output.suffix.lower() not in (".txt", ".csv") or output.resolve() == source.resolve():
         raise TraplineError(f"the output {output} must be a .txt or .csv file, and not the source")
     if is_video(source.name):
-        found = clips.track_video(source, open_bundle(bundle or STARTER), patience)
+        found = clips.track_video(source, open_bundle(bundle), patience)
     else:
         _warn((file := read_mot(source)).bad_boxes)
         found = clips.track_detections(file, patience)

@@ -74,7 +74,6 @@ def calibrate(
 ) -> None:
     """Set thresholds on cameras that a bundle was not trained on."""
     from trapline_edge.bundle.folder import open_bundle
-    from trapline_edge.bundle.names import STARTER
     from trapline_labels.datasets import read_dataset
     from trapline_labels.frames import split_of
     from trapline_trainer.training import calibrate_bundle
@@ -84,7 +83,7 @@ def calibrate(
     if split and not chosen:
         raise TraplineError(f"{dataset} has no frames in a split called {split!r}")
     written, figures = calibrate_bundle(
-        open_bundle(bundle or STARTER), chosen or frames, stages, recall, output
+        open_bundle(bundle), chosen or frames, stages, recall, output
     )
     for stage, figure in figures.items():
         click.echo(f"{stage}, cross-fitted: {figure}.")
@@ -102,7 +101,6 @@ def suggest(
 ) -> None:
     """List the frames that are most worth labelling next."""
     from trapline_edge.bundle.folder import open_bundle
-    from trapline_edge.bundle.names import STARTER
     from trapline_labels.datasets import read_dataset
     from trapline_trainer import suggestions
 
@@ -110,7 +108,7 @@ def suggest(
         raise TraplineError(f"{output} exists, and may hold your labels: choose another name")
     done = [frame.path for frame in read_dataset(labelled, folder).frames] if labelled else []
     with progress_bar("Frames") as advance:
-        found = suggestions.suggest(folder, open_bundle(bundle or STARTER), count, done, advance)
+        found = suggestions.suggest(folder, open_bundle(bundle), count, done, advance)
     suggestions.write_suggestions(found, output)
     click.echo(
         f"Wrote {len(found):,} frames to {output}. Fill in its species column to train on it."

@@ -11,7 +11,6 @@ from pydantic import TypeAdapter, ValidationError
 
 from trapline_edge.bundle.folder import Bundle, open_bundle
 from trapline_edge.bundle.manifest import HEADS, TRAIT, Credit, TraitName
-from trapline_edge.bundle.names import STARTER
 from trapline_edge.errors import TraplineError
 from trapline_export.card import derived_card, table
 from trapline_export.writer import StageDraft, check_replaceable, write_bundle
@@ -67,7 +66,7 @@ def train(job: Job) -> tuple[Bundle, list[str]] | None:
     """The bundle and what is to be said of it. Under torchrun, the other processes get None."""
     check_replaceable(job.output)
     name = _stage_name(job)
-    base = open_bundle(job.base or STARTER)
+    base = open_bundle(job.base)
     stages = {each: StageDraft.of(base, each) for each in base.manifest.stages.present()}
     training, validation = _frames(job, base)
     # A checkpoint is only resumed by the same job on the same labels.

@@ -26,8 +26,9 @@ class Bundle:
     """Eight hex digits that change with any weight, name or threshold."""
 
 
-def open_bundle(folder: Path = STARTER) -> Bundle:
-    if not folder.is_dir():
+def open_bundle(folder: Path | None = None) -> Bundle:
+    """With no `folder`, the starter."""
+    if not (folder := folder or STARTER).is_dir():
         raise BundleError(folder, "there is no such folder")
     try:
         content = json.loads((folder / MANIFEST).read_bytes())

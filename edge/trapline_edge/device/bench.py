@@ -18,7 +18,7 @@ from PIL import Image
 from pydantic import TypeAdapter, ValidationError
 
 from trapline_edge.bundle.folder import Bundle, open_bundle
-from trapline_edge.bundle.names import INPUT, STARTER
+from trapline_edge.bundle.names import INPUT
 from trapline_edge.capture.card import CardSource
 from trapline_edge.capture.folder import Card, list_card, read_cameras
 from trapline_edge.capture.picture import Picture, UnreadableError
@@ -65,7 +65,7 @@ class Benchmark:
 def run_bench(
     settings: Settings, source: Path | None, seconds: float, root: Path = ROOT
 ) -> Benchmark:
-    bundle = open_bundle(settings.bundle or STARTER)
+    bundle = open_bundle(settings.bundle)
     with TemporaryDirectory() as scratch, closing(Runners(bundle, settings.runtime)) as runners:
         folder = source or _composed_card(bundle, Path(scratch))
         examiner = Examiner(bundle, runners.by_stage, settings.detection)

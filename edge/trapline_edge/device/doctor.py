@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Literal
 
 from trapline_edge.bundle.folder import open_bundle
-from trapline_edge.bundle.names import STARTER
 from trapline_edge.capture.folder import list_card
 from trapline_edge.config import Settings
 from trapline_edge.device.board import ROOT, Board, read_board
@@ -68,7 +67,7 @@ def _jetpack(board: Board) -> Check:
 
 def _bundle_and_runtime(settings: Settings, board: Board) -> Iterator[Check]:
     try:
-        bundle = open_bundle(settings.bundle or STARTER)
+        bundle = open_bundle(settings.bundle)
         runners = Runners(bundle, settings.runtime, retry=True)
     except TraplineError as error:
         yield Check("bundle", "failed", str(error), "Copy the bundle to this machine again.")

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import cast
 
 from trapline_edge.bundle.folder import Bundle, open_bundle
-from trapline_edge.bundle.names import STARTER
 from trapline_edge.config import Settings
 from trapline_edge.device.clock import Clock, uptime
 from trapline_edge.device.health import Vitals
@@ -49,7 +48,7 @@ def serve(
 ) -> Summary:
     """Until `stop` is set."""
     began, folder = time.monotonic(), cast(Path, settings.state_folder())
-    bundle = open_bundle(settings.bundle or STARTER)
+    bundle = open_bundle(settings.bundle)
     source = folder / "frames" if settings.is_live else Path(cast(str, settings.source.location))
     with closing(Outputs(bundle, source, output, annotate)) as outputs, bounded_log(folder):
         _Supervisor(settings, folder, outputs, stop, bundle).run()

@@ -12,7 +12,6 @@ from pydantic import ValidationError
 
 from trapline_edge.bundle.folder import Bundle, open_bundle
 from trapline_edge.bundle.manifest import Stages
-from trapline_edge.bundle.names import STARTER
 from trapline_edge.errors import TraplineError, explain
 from trapline_edge.files import digest_of
 from trapline_edge.geometry import Size
@@ -33,7 +32,7 @@ def import_model(
     request: Request, output: Path, base: Path | None = None, without: Collection[str] = ()
 ) -> Bundle:
     check_replaceable(output)
-    bundle = open_bundle(base or STARTER)
+    bundle = open_bundle(base)
     present = bundle.manifest.stages.present()
     if strangers := sorted(set(without) - {*present, *Stages.model_fields}):
         raise TraplineError(f"the base has no {strangers[0]}; it has {', '.join(present)}")

@@ -11,7 +11,6 @@ from pydantic import TypeAdapter
 from sqlalchemy import Connection, select
 
 from trapline_edge.bundle.folder import open_bundle
-from trapline_edge.bundle.names import STARTER
 from trapline_edge.capture import video
 from trapline_edge.capture.picture import Picture, UnreadableError, encode_jpeg
 from trapline_edge.errors import TraplineError
@@ -58,7 +57,7 @@ def add_clip(store: Store, path: Path, name: str, author: str) -> int:
         if video.seconds_in(path) > MOST_SECONDS:
             raise too_long
         rows: list[dict[str, Any]] = []
-        for frame, found in look_through(path, open_bundle(STARTER), _PER_SECOND, name):
+        for frame, found in look_through(path, open_bundle(), _PER_SECOND, name):
             if len(rows) > MOST_SECONDS * _PER_SECOND:  # its header need not tell
                 raise too_long
             said = {"found": _BOXES.dump_json(found).decode(), "jpeg": _small(frame)}

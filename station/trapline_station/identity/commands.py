@@ -36,7 +36,6 @@ def identify(
 ) -> None:
     """Tell the individuals in a folder of photographs apart by their marks."""
     from trapline_edge.bundle.folder import open_bundle
-    from trapline_edge.bundle.names import STARTER
     from trapline_edge.taxonomy import tidy
     from trapline_labels.tables import write_table
     from trapline_station.exports.context import text_file
@@ -48,7 +47,7 @@ def identify(
     known = Tags(tidy(species or "") or None, flank)
     # Opened first, so that a place that cannot be written is refused before the work.
     with text_file(output) as file, progress_bar("Pictures") as advance:
-        found = identify_folder(folder, open_bundle(bundle or STARTER), known, crops, advance)
+        found = identify_folder(folder, open_bundle(bundle), known, crops, advance)
         cells = (
             vars(row)
             | {"time": row.time and row.time.isoformat()}
@@ -89,10 +88,9 @@ def identity(
 ) -> None:
     """Score identification on known individuals: verification, closed set and open set."""
     from trapline_edge.bundle.folder import open_bundle
-    from trapline_edge.bundle.names import STARTER
     from trapline_station.identity.evaluation import evaluate_identity, known_subjects
 
-    known = list(known_subjects(usable_frames(path, images, split), open_bundle(bundle or STARTER)))
+    known = list(known_subjects(usable_frames(path, images, split), open_bundle(bundle)))
     show_figures(evaluate_identity(known, rounds), as_json)
 
 

@@ -91,12 +91,14 @@ def take_study(store: Store, photographer: Callable[[], Photographer]) -> bool:
 def take_photograph(store: Store, photographer: Photographer, path: Path, upload: Upload) -> int:
     """Returns its number, which is that of the earlier one if it has come before."""
     digest = digest_of(path)
-    with store.write() as connection:
-        if earlier := connection.scalar(select(photographs.c.id).filter_by(digest=digest)):
-            if upload.no_people:
+    with store.read() as connection:
+        earlier = connection.scalar(select(photographs.c.id).filter_by(digest=digest))
+    if earlier:
+        if upload.no_people:
+            with store.write() as connection:
                 its_own = sightings.update().filter_by(photograph=earlier)
                 connection.execute(its_own.values(near_person=False))
-            return int(earlier)
+        return int(earlier)
     try:
         frame = read_frame(path)
     except UnreadableError as error:

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING
 from sqlalchemy import select
 
 from trapline_edge.bundle.folder import open_bundle
-from trapline_edge.bundle.names import STARTER
 from trapline_edge.errors import TraplineError
 from trapline_station.database.store import Store
 from trapline_station.database.tables import sightings, studies
@@ -83,4 +82,4 @@ class Registry:
     def _photographer(self) -> "Photographer":
         from trapline_station.identity.photographs import Photographer
 
-        return Photographer(self._bundle or open_bundle(STARTER))
+        return Photographer(self._bundle or open_bundle())

@@ -14,7 +14,6 @@ from pathlib import Path, PurePosixPath
 from PIL import Image
 
 from trapline_edge.bundle.folder import open_bundle
-from trapline_edge.bundle.names import STARTER
 from trapline_edge.capture.folder import camera_of, natural_key
 from trapline_edge.capture.headers import read_frame
 from trapline_edge.capture.picture import Picture, UnreadableError
@@ -102,7 +101,7 @@ def read_results_file(
         results = read_results(content)
     used = sorted({f.name for result in results.frames for f in result.found or () if f.name})
     bundle = f"{zlib.crc32(json.dumps([results.detector, used]).encode()):08x}"
-    listed = {tidy(each.name): each for each in (*open_bundle(STARTER).manifest.taxa, *known)}
+    listed = {tidy(each.name): each for each in (*open_bundle().manifest.taxa, *known)}
     card, taxa = Card(), {name: taxon for taxon, name in enumerate(used, 1)}
     for name, taxon in taxa.items():
         facts = listed[name].model_dump(include=set(Name.model_fields)) if name in listed else {}

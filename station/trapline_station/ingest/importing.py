@@ -103,6 +103,6 @@ def _print(exhibit: Exhibit) -> tuple[bytes, bool]:
 
 @cache
 def _localizer() -> Localizer:
-    stage = open_bundle(STARTER).manifest.stages.localizer
+    stage = open_bundle().manifest.stages.localizer
     assert stage
     return Localizer(OnnxRunner(STARTER / stage.graphs.cpu.model), stage.input_sizes, stage.fit)
