@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import subprocess
@@ -15,6 +16,10 @@ from trapline_edge.job import run_folder
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # a search of torch's objects for garbage would stall a test's threads for seconds
 
 
 @pytest.fixture(autouse=True)

@@ -8,6 +8,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -35,7 +36,7 @@ from trapline_station.web.app import create_app
 
 _log = logging.getLogger(__name__)
 
-_FIRST_CONTACT = 10.0
+_FIRST_CONTACT, _SLOWEST_START = 10.0, 60.0
 _CHORE_RETRY = 5.0
 
 
@@ -88,7 +89,7 @@ def running(folder: Path, settings: StationSettings) -> Iterator[Running]:
             stack.callback(thread.join, 0.5)
         stack.callback(stop.set)
         pages = stack.enter_context(_serving_pages(station, door))
-        if not all(each(_FIRST_CONTACT) for each in ready):
+        if not all(each() for each in ready):
             _log.warning("The broker has not answered yet. The station will keep trying.")
         Watchdog().ready()
         yield Running(store, pages, str(settings.broker.url))
@@ -148,14 +149,15 @@ def _start_workers(
     store: Store,
     settings: StationSettings,
     chores: list[tuple[float, Callable[[], None]]],
-) -> list[Callable[[float], bool]]:
-    """Adds the chores that keep them running, and returns a way to wait until each listens."""
+) -> list[Callable[[], bool]]:
+    """Adds the chores that keep them running, and returns a way to ask each if it listens."""
     worker = Worker(store, settings)  # also for what it refuses, before any process starts
     if settings.workers == 1:
         chores.append((1, worker.run))
         stack.callback(worker.stop)
-        return [worker.ready.wait]
-    listening = [threading.Event() for _ in range(settings.workers)]
+        return [partial(worker.ready.wait, _FIRST_CONTACT)]
+    # Each times the broker itself, since a slow computer takes longer than that to start one.
+    listening = [Future[bool]() for _ in range(settings.workers)]
     context, processes = multiprocessing.get_context("spawn"), {}
 
     def keep_running(index: int) -> None:
@@ -164,9 +166,11 @@ def _start_workers(
         process.start()
         processes[index] = process
         theirs.close()
+        heard = False
         with ours, suppress(EOFError):
-            ours.recv()
-            listening[index].set()
+            heard = ours.recv()
+        if not listening[index].done():
+            listening[index].set_result(heard)
         process.join()
 
     def end_all() -> None:
@@ -175,7 +179,11 @@ def _start_workers(
 
     chores += [(1, partial(keep_running, index)) for index in range(settings.workers)]
     stack.callback(end_all)
-    return [each.wait for each in listening]
+    return [partial(_answer_of, each) for each in listening]
+
+
+def _answer_of(worker: Future[bool]) -> bool:
+    return bool(wait([worker], _SLOWEST_START).done) and worker.result()
 
 
 def _work(settings: StationSettings, index: int, station: Connection) -> None:
@@ -197,8 +205,7 @@ def _work(settings: StationSettings, index: int, station: Connection) -> None:
         return
 
     def report_ready() -> None:
-        worker.ready.wait()
-        station.send(True)
+        station.send(worker.ready.wait(_FIRST_CONTACT))
 
     threading.Thread(target=report_ready, daemon=True).start()
     worker.run()

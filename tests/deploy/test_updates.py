@@ -97,9 +97,9 @@ def test_a_release_that_blinds_the_camera_or_migrated_its_journal_is_survived(ma
     before = board.event_ids()
     newer = 'MIGRATIONS += ("ALTER TABLE events ADD COLUMN more;",)\nFORMAT_VERSION += 1\n'
     local.inventory["cameras"]["ridge"]["settings"]["source"]["location"] = "/nowhere"
-    local.inventory["rollout"]["trial"] = 6
+    local.inventory["rollout"]["trial"] = 15
     local.release("--software", wheel_with(tmp_path / "a.whl", {"telemetry/schema.py": newer}))
-    assert "did not prove itself in 6 s: camera_down" in local.halted_rollout()
+    assert "did not prove itself in 15 s: camera_down" in local.halted_rollout()
     paint_visits(board.card, 1, first=2)
     eventually(lambda: len(board.event_ids()) == 3)
     assert board.event_ids()[:2] == before

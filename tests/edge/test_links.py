@@ -35,7 +35,7 @@ def journal(tmp_path):
 @pytest.fixture
 def uplink(journal, broker):
     def uplink(**changes):
-        values = {"broker__url": broker.url, "broker__patience": 2} | changes
+        values = {"broker__url": broker.url} | changes
         settings = load_settings(None, {k.replace("__", "."): v for k, v in values.items()})
         return closing(Uplink(journal, settings))
 

@@ -150,7 +150,7 @@ def test_a_failing_station_does_not_hold_the_camera(card, send, broker, silent):
     send()
     eventually(lambda: station.payloads("/receipt"))
     station.silent = silent
-    assert send(broker__patience=1).traffic.trouble is None
+    assert send(broker__patience=5).traffic.trouble is None
     assert 2 <= len(station.until_stopped(2).sequences()) <= 5
 
 

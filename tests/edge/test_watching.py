@@ -5,7 +5,7 @@ import shutil
 import socket
 import time
 
-from support.brokers import Station
+from support.brokers import PATIENCE, Station
 from support.command import images_of, refusal
 from support.toys import DEER, FOX, PERSON, paint, paint_visits
 from trapline_edge.values import Duty, Fault, Kind
@@ -40,7 +40,7 @@ def test_a_half_written_file_is_waited_for(camera, card, broker, tmp_path):
 
 def test_a_burst_that_arrives_slowly_and_out_of_order_is_one_event(camera, card, broker):
     spy = broker.watch()
-    camera.start(detection__burst_gap=4).until(lambda: spy.payloads("/heartbeat"))
+    camera.start(detection__burst_gap=8).until(lambda: spy.payloads("/heartbeat"))
     for second in (2, 0, 1):
         paint(card / f"{second}.jpg", {(second, 1): FOX}, second)
         time.sleep(1.2)
@@ -99,7 +99,7 @@ def test_a_black_view_is_reported_until_it_clears(camera, card, broker):
 def test_systemd_is_told_that_it_is_ready_alive_and_stopping(camera, tmp_path):
     with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
         systemd.bind(name := f"\0trapline-test-{os.getpid()}")
-        systemd.settimeout(60)
+        systemd.settimeout(PATIENCE)
         camera.environment |= {"NOTIFY_SOCKET": "@" + name[1:], "WATCHDOG_USEC": "2000000"}
         camera.start(broker__url=None)
         heard = [systemd.recv(99) for _ in range(4)]

@@ -59,7 +59,7 @@ def test_camera_to_broker_to_station_to_individuals_to_an_estimate(
         paint_coats(card / f"{number}.jpg", coats, 86400 * day + 600 * number)
     base.deploy("cam")
     bundle = heads.make_bundle(tmp_path / "bundle", "viewpoint")
-    settings = {"broker__url": broker.url, "broker__patience": 2, "state": tmp_path / "state"}
+    settings = {"broker__url": broker.url, "state": tmp_path / "state"}
     run(card, bundle=bundle, pictures__census="crops", link__profile="cellular", **settings)
     eventually(lambda: sum(map(len, groups(base).values())) == len(visits))
     assert groups(base) == {1: [1, 4], 2: [2, 6], 3: [3, 8], 4: [5], 5: [7]}

@@ -42,7 +42,7 @@ def test_a_crop_and_an_embedding_are_stored_once(base, ridge):
 
 def test_a_cameras_crops_wait_for_a_station_that_has_answered(base, broker, card, run, tmp_path):
     settings = {"bundle": heads.make_bundle(tmp_path / "bundle", "census", "viewpoint")}
-    settings |= {"broker__url": broker.url, "broker__patience": 2, "state": tmp_path / "state"}
+    settings |= {"broker__url": broker.url, "broker__patience": 8, "state": tmp_path / "state"}
 
     def visit(number):
         paint(card / f"{number}.jpg", {(2, 3): FOX}, 600 * number, scale=16, ground=0)

@@ -26,7 +26,6 @@ class Camera:
             "source.settle": 0.1,
             "detection.burst_gap": 1,
             "broker.url": url,
-            "broker.patience": 2,
         }
 
     @property
