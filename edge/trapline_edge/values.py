@@ -158,6 +158,8 @@ class Frame:
     """Within a video, from 0."""
     content: bytes | None = field(default=None, compare=False, repr=False)
     """A JPEG, for a frame that is not a file of its own."""
+    place: int = field(default=0, compare=False)
+    """Among the files of its camera, or the sampled frames of its video."""
 
     @property
     def fingerprint(self) -> str:

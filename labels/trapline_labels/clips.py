@@ -12,8 +12,9 @@ from trapline_edge.capture.headers import read_frame
 from trapline_edge.capture.picture import UnreadableError
 from trapline_edge.config import Settings
 from trapline_edge.errors import TraplineError
-from trapline_edge.pipeline.examiner import Examiner, Look
+from trapline_edge.pipeline.examiner import Examiner
 from trapline_edge.pipeline.kalman import track_clip
+from trapline_edge.pipeline.looks import Look
 from trapline_edge.runtime.loading import Runners
 from trapline_edge.values import Box, Failure, Frame
 from trapline_edge.workers import Workers

@@ -17,7 +17,8 @@ from trapline_edge.capture.folder import Card, natural_key, read_cameras
 from trapline_edge.config import DetectionSettings, RuntimeSettings, Settings
 from trapline_edge.errors import TraplineError
 from trapline_edge.geometry import overlaps, to_corners
-from trapline_edge.pipeline.examiner import Examiner, Look
+from trapline_edge.pipeline.examiner import Examiner
+from trapline_edge.pipeline.looks import Look, Precedent
 from trapline_edge.pipeline.loop import Loop
 from trapline_edge.runtime.loading import Runners
 from trapline_edge.runtime.runner import Runner
@@ -61,8 +62,10 @@ class _Remembering(Examiner):
         self._examine = cache(super().look)
         self.forget = self._examine.cache_clear
 
-    def look(self, frame: Frame, gate: bool = True) -> Look | Failure:
-        if isinstance(seen := self._examine(frame, gate), Failure):
+    def look(
+        self, frame: Frame, gate: bool = True, before: Precedent | None = None
+    ) -> Look | Failure:
+        if isinstance(seen := self._examine(frame, gate, before), Failure):
             return seen
         best = max((each.detection.confidence for each in seen.candidates), default=-1)
         return replace(seen, occupied=best >= self.cut)

@@ -14,7 +14,8 @@ from trapline_edge.capture.folder import list_card, read_cameras
 from trapline_edge.config import load_settings
 from trapline_edge.errors import TraplineError
 from trapline_edge.files import replacing
-from trapline_edge.pipeline.examiner import Examiner, Look
+from trapline_edge.pipeline.examiner import Examiner
+from trapline_edge.pipeline.looks import Look
 from trapline_edge.runtime.loading import Runners
 from trapline_edge.values import WHOLE_FRAME, Floats
 from trapline_edge.workers import Workers

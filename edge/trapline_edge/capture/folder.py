@@ -4,7 +4,7 @@ import os
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -111,4 +111,5 @@ def read_cameras(card: Card) -> Iterator[Batch]:
             except UnreadableError as error:
                 failures.append(Failure(name, str(error)))
         frames.sort(key=lambda frame: (frame.time or datetime.max).replace(tzinfo=None))
-        yield Batch(camera, frames, failures, last=True)
+        placed = [replace(frame, place=place) for place, frame in enumerate(frames)]
+        yield Batch(camera, placed, failures, last=True)

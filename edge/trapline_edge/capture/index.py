@@ -2,10 +2,12 @@
 
 import os
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 from enum import IntEnum
+from itertools import count
 from pathlib import Path
 
 from pydantic import TypeAdapter
@@ -60,6 +62,7 @@ class FileIndex:
         """With `again`, files that the journal already holds are offered too."""
         self._transaction, self._number = database.transaction, database.number
         self._root, self._zone, self._again = root, zone, again
+        self._places: dict[bytes, Iterator[int]] = defaultdict(count)
         with self._transaction() as connection:
             connection.execute("DELETE FROM files WHERE header IS NULL")  # failures get another try
             connection.execute(
@@ -136,7 +139,8 @@ class FileIndex:
             ).fetchall()
             offered = ((_State.OFFERED, *row[:2]) for row in rows[:_PAGE])
             database.executemany(f"UPDATE files SET state = ? {_ONE_FILE}", offered)
-            frames = [self._frame(*row) for row in rows[:_PAGE]]
+            places = self._places[camera]
+            frames = [self._frame(*row, place=next(places)) for row in rows[:_PAGE]]
         return os.fsdecode(camera), frames, len(rows) > _PAGE
 
     def waiting(self) -> int:
@@ -196,7 +200,9 @@ class FileIndex:
             camera: bytes | None = database.execute(query, (state,)).fetchone()[0]
             return camera
 
-    def _frame(self, folder: bytes, name: bytes, fingerprint: str, copy: int, text: str) -> Frame:
+    def _frame(
+        self, folder: bytes, name: bytes, fingerprint: str, copy: int, text: str, *, place: int
+    ) -> Frame:
         header, file = _HEADER.validate_json(text), _file_name(folder, name)
         reading = _reading(file, header)
         return Frame(
@@ -209,6 +215,7 @@ class FileIndex:
             time=header.time and zoned(header.time, self._zone),
             time_trusted=not reading or reading.trusted,
             frame_rate=header.frame_rate,
+            place=place,
         )
 
     def _key(self, folder: Path) -> bytes:

@@ -62,10 +62,10 @@ def sample(clip: Frame, per_second: float, after: int = -1) -> Iterator[Frame | 
     """Its frames after number `after`. The last takes the clip's own key, if the clip is whole."""
     held = None
     try:
-        for frame in _frames(clip, per_second):
+        for place, frame in enumerate(_frames(clip, per_second)):
             if cast(int, frame.number) > after:
                 yield from [held] if held else []
-                held = frame
+                held = replace(frame, place=place)
     except UnreadableError as error:
         yield from [held] if held else []
         yield Failure(clip.file, str(error), clip.fingerprint)

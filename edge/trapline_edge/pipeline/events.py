@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from trapline_edge.pipeline.bursts import seconds_between
-from trapline_edge.pipeline.examiner import Look
+from trapline_edge.pipeline.looks import Look
 from trapline_edge.pipeline.selection import best_views, companions
 from trapline_edge.values import Detection, Event, Finding, Frame, Kind, Portrait, Sighting
 from trapline_edge.viewpoints import agreed

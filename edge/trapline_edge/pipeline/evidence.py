@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trapline_edge.geometry import overlaps, to_corners
-from trapline_edge.pipeline.examiner import WEAKEST, Candidate, Look, firm_cut
+from trapline_edge.pipeline.looks import WEAKEST, Candidate, Look, firm_cut
 from trapline_edge.pipeline.scene import Scene
 from trapline_edge.values import Box, Detection, Kind
 

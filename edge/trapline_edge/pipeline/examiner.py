@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -11,7 +11,9 @@ from trapline_edge.bundle.folder import Bundle
 from trapline_edge.capture.picture import Picture, UnreadableError
 from trapline_edge.config import DetectionSettings
 from trapline_edge.geometry import Size, to_corners
+from trapline_edge.pipeline.bursts import is_next
 from trapline_edge.pipeline.describer import Describer
+from trapline_edge.pipeline.looks import WEAKEST, Candidate, Look, Precedent, firm_cut
 from trapline_edge.pipeline.stages import Localizer, Wic, decode_detections
 from trapline_edge.pipeline.suppression import suppress
 from trapline_edge.pipeline.tiles import Found, nothing_found, search_tiles
@@ -23,55 +25,18 @@ from trapline_edge.values import (
     WHOLE_FRAME,
     Detection,
     Failure,
-    Floats,
     Frame,
     Kind,
     Pixels,
 )
 
-WEAKEST = 0.04
-"""As a share of the cut: the faintest box that the burst's evidence could lift over it."""
-_HELD, _LEAST_FIRM = 12, 0.27
+_HELD = 20
 _DOUBTFUL = 3.5
 """Up to this multiple of the gate's threshold, a frame waits to be compared with its neighbours."""
 
 
-def firm_cut(cut: float) -> float:
-    """From here a box adds to the count, on the localizer's own word."""
-    return min(max(2 * cut, _LEAST_FIRM), (1 + cut) / 2)
-
-
-@dataclass(frozen=True)
-class Candidate:
-    """A detection as one frame shows it, before its track has voted."""
-
-    detection: Detection
-    beliefs: Floats | None = None
-    """The labeler's scores, for an animal that passes the cut on its own."""
-    weak: bool = False
-    """Whether it is believed on other frames' evidence more than on its own."""
-
-
-@dataclass(frozen=True)
-class Look:
-    """All that is kept of a frame once its pixels are gone."""
-
-    frame: Frame
-    view: View
-    gated: float | None = None
-    """Its score as a share of the gate's threshold, if the gate held it back."""
-    candidates: tuple[Candidate, ...] = ()
-    """Surest first, down to well under the cut."""
-    occupied: bool = False
-    """By this frame alone."""
-    person: float = 1.0
-    """The best score for a person anywhere in it; 1 if the localizer did not look at it whole."""
-    traits: Mapping[str, str] = field(default_factory=dict)
-    wic: Mapping[str, float] = field(default_factory=dict)
-
-
 class Examiner:
-    """No frame changes another's result, and any number of threads may share it."""
+    """A result depends only on what `look` is given, and any number of threads may share it."""
 
     def __init__(
         self, bundle: Bundle, runners: Mapping[str, Runner], settings: DetectionSettings
@@ -85,6 +50,7 @@ class Examiner:
         self.describer, self._tile = Describer(stages, runners), settings.tile
         self.cut, self.adjusts, self.temperature, self._held_below = 0.0, False, 1.0, 0.0
         self.roll_up = RollUp(bundle.manifest.taxa, [UNNAMED], 1.0)
+        self.takes_precedents, self._burst_gap = False, settings.burst_gap
         if stages.wic and (settings.gate or not stages.localizer):
             self.wic = Wic(runners["wic"], stages.wic.input_sizes)
         if localizer := stages.localizer:
@@ -94,6 +60,8 @@ class Examiner:
             self.adjusts = localizer.weighs_motion and settings.scene and not settings.tile
             if stages.wic and settings.scene:
                 self._held_below = min(_DOUBTFUL * stages.wic.threshold, 0.5)
+                # A gate that scores species is reported, so it must see each frame.
+                self.takes_precedents = settings.gate and not (stages.wic.labels or settings.tile)
         if labeler := stages.labeler:
             self.temperature = labeler.temperature
             self.roll_up = RollUp(
@@ -106,9 +74,11 @@ class Examiner:
         self.signature = " ".join(map(str, (bundle.id, *judged_by, *filter(None, [self._tile]))))
         """Equal for two examiners that give a frame the same result."""
 
-    def look(self, frame: Frame, gate: bool = True) -> Look | Failure:
+    def look(
+        self, frame: Frame, gate: bool = True, before: Precedent | None = None
+    ) -> Look | Failure:
         try:
-            return self._look(Picture(frame), gate)
+            return self._look(Picture(frame), gate, before)
         except UnreadableError as error:
             return Failure(frame.file, str(error), frame.fingerprint)
 
@@ -122,7 +92,7 @@ class Examiner:
     def _is_tiled(self, frame: Size) -> bool:
         return bool(self._tile and max(frame) > self._tile and (self.wic or self.localizer))
 
-    def _look(self, picture: Picture, gate: bool) -> Look:
+    def _look(self, picture: Picture, gate: bool, before: Precedent | None) -> Look:
         held = next((each for frame, each in list(self._held) if frame is picture.frame), None)
         pixels = picture.decode(self.size_needed(picture.frame.size)) if held is None else held
         [traits] = self.describer.traits_of(pixels, [WHOLE_FRAME], "frame")
@@ -131,6 +101,9 @@ class Examiner:
             corners, scores = search_tiles(pixels, self._tile, self._search_tile)
             found = decode_detections(corners, scores, self.listed)
             return self._described(picture, pixels, look, found)
+        if before and is_next(before, look, self._burst_gap) and look.view.is_calm(before.view):
+            self._held.append((picture.frame, pixels))
+            return replace(look, gated=before.gated, follows=True)
         score = 1.0
         # With no localizer the gate is the only judge, so nothing may skip it.
         if self.wic and self._stages.wic and (gate or not self.localizer):

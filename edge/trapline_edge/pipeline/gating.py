@@ -1,9 +1,10 @@
-"""Which of the frames that the gate held back must be searched after all."""
+"""Which frames need not meet the gate, and which that it held back must be searched after all."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from trapline_edge.pipeline.examiner import Look, firm_cut
+from trapline_edge.pipeline.examiner import Examiner
+from trapline_edge.pipeline.looks import Look, Precedent, firm_cut
 from trapline_edge.pipeline.scene import Scene
 from trapline_edge.values import Failure, Frame
 
@@ -15,6 +16,35 @@ _NEAR_MISS, _WORTH_A_PROBE = 0.5, 2.0
 _UNCHANGED = 0.8
 """A correlation."""
 _PROBE_EVERY = 8
+RUN = 4
+"""The first of so many frames always meets the gate, so that nothing creeps in unseen."""
+
+
+def in_runs(frames: Iterable[Frame | Failure], length: int) -> Iterator[list[Frame] | Failure]:
+    """By each frame's own place, so that they do not depend on where reading began."""
+    run: list[Frame] = []
+    for each in frames:
+        if run and not (isinstance(each, Frame) and each.place == run[-1].place + 1):
+            yield run
+            run = []
+        if isinstance(each, Failure):
+            yield each
+        elif (each.place + 1) % length:
+            run.append(each)
+        else:
+            yield [*run, each]
+            run = []
+    if run:
+        yield run
+
+
+def look_in_turn(run: Sequence[Frame], examiner: Examiner) -> Iterator[Look | Failure]:
+    before = None
+    for frame in run:
+        yield (look := examiner.look(frame, True, before))
+        before = None
+        if isinstance(look, Look) and look.gated is not None:
+            before = Precedent(frame, look.view, look.gated)
 
 
 def with_second_looks(

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from trapline_edge.pipeline.evidence import Verdict, learn, weigh
-from trapline_edge.pipeline.examiner import Examiner, Look
+from trapline_edge.pipeline.examiner import Examiner
 from trapline_edge.pipeline.gating import SecondLook, with_second_looks
+from trapline_edge.pipeline.looks import Look
 from trapline_edge.pipeline.scene import Scene
 from trapline_edge.pipeline.tracking import follow
 from trapline_edge.values import Detection, Finding, Frame, Kind

@@ -12,9 +12,10 @@ from trapline_edge.capture.source import Batch
 from trapline_edge.config import Settings
 from trapline_edge.pipeline.bursts import continues
 from trapline_edge.pipeline.events import portray, summarise
-from trapline_edge.pipeline.examiner import Examiner, Look
-from trapline_edge.pipeline.gating import SecondLook
+from trapline_edge.pipeline.examiner import Examiner
+from trapline_edge.pipeline.gating import RUN, SecondLook, in_runs, look_in_turn
 from trapline_edge.pipeline.judging import intruders, judge
+from trapline_edge.pipeline.looks import Look
 from trapline_edge.pipeline.scene import Scene
 from trapline_edge.pipeline.selection import check_can_select
 from trapline_edge.taxonomy import at_or_below
@@ -25,10 +26,11 @@ from trapline_edge.values import NO_FAULT, Burst, Failure, Frame, Kind
 from trapline_edge.workers import Workers
 
 Result = Burst | Failure
-_Step = tuple[str, Frame | Failure | Recalled | None]
+_Step = tuple[str, list[Frame] | Failure | Recalled | None]
 """For a camera. None says that it has gone quiet."""
 
-_LEAD = 6
+_LEAD = 8
+"""Frames that each thread may be ahead."""
 
 
 @dataclass
@@ -49,7 +51,7 @@ class Loop:
         on_alert: Callable[[Alert], object] = lambda alert: None,
     ) -> None:
         self._examiner, self._journal, self._settings = examiner, journal, settings
-        self._on_alert = on_alert
+        self._on_alert, self._run = on_alert, RUN if examiner.takes_precedents else 1
         check_can_select(examiner.bundle.manifest.stages, settings.pictures.census)
         taxa = examiner.bundle.manifest.taxa
         self._chosen = at_or_below(taxa, settings.chosen_species, "chosen_species")
@@ -67,13 +69,13 @@ class Loop:
         # Each thread decodes and examines whole frames, so decoding overlaps inference. Second
         # looks have threads of their own, or they would wait for all that was read ahead.
         with (
-            closing(Workers(threads, lead=_LEAD * threads)) as workers,
+            closing(Workers(threads, lead=_LEAD // self._run * threads)) as workers,
             closing(Workers(threads, lead=threads)) as helpers,
         ):
             second_look = partial(helpers.map, partial(self._examiner.look, gate=False))
-            runs: Iterable[Iterable[_Step]] = map(self._steps, batches)
-            for steps in [chain.from_iterable(runs)] if at_hand else runs:
-                for name, step in workers.map(self._look, steps):
+            lots: Iterable[Iterable[_Step]] = map(self._steps, batches)
+            for steps in [chain.from_iterable(lots)] if at_hand else lots:
+                for name, step in chain.from_iterable(workers.map(self._look, steps)):
                     if isinstance(step, Failure):
                         yield self._flag(step)
                     elif isinstance(step, Recalled):
@@ -93,7 +95,7 @@ class Loop:
         yield from ((batch.camera, failure) for failure in batch.failures)
         if batch.frames:
             yield batch.camera, (recalled := self._journal.recall(batch.frames))
-            yield from ((batch.camera, frame) for frame in self._unread(recalled))
+            yield from ((batch.camera, run) for run in in_runs(self._unread(recalled), self._run))
         if batch.last:
             yield batch.camera, None
 
@@ -115,9 +117,11 @@ class Loop:
             else:
                 yield frame
 
-    def _look(self, step: _Step) -> tuple[str, Look | Failure | Recalled | None]:
+    def _look(self, step: _Step) -> list[tuple[str, Look | Failure | Recalled | None]]:
         name, work = step
-        return name, self._examiner.look(work) if isinstance(work, Frame) else work
+        if not isinstance(work, list):
+            return [(name, work)]
+        return [(name, look) for look in look_in_turn(work, self._examiner)]
 
     def _flag(self, failure: Failure) -> Failure:
         self._journal.note_failure(failure)

@@ -6,8 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from trapline_edge.geometry import overlaps, to_corners
-from trapline_edge.pipeline.examiner import Candidate
 from trapline_edge.pipeline.kalman import Tracker
+from trapline_edge.pipeline.looks import Candidate
 from trapline_edge.taxonomy import RollUp, track_belief
 from trapline_edge.values import UNNAMED, Detection, Floats, Kind
 
