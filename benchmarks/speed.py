@@ -15,6 +15,9 @@ from typing import NamedTuple
 from cards import mostly_empty, occupied_frames, write_card
 from peers import sparrow, speed_baseline
 
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from support.brokers import Mosquitto
+
 PROGRAM = Path(sys.executable).with_name("trapline")
 Command = Sequence[str | Path]
 
@@ -27,7 +30,7 @@ print(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, usage.ru_max
 sys.exit(bool(status))
 """
 _LEAST_REPORTED = 0.85
-_IDLE_SECONDS = 20
+_IDLE_SECONDS, _STARTS = 20, 15
 
 
 class Cost(NamedTuple):
@@ -82,14 +85,27 @@ def race(
     )
 
 
-def start_and_idle(frame: Path, scratch: Path) -> None:
-    """A whole run over one frame, which is a little more than the time to its event."""
-    imports = median([measure([sys.executable, "-c", "import cv2, onnxruntime"]) for _ in range(9)])
-    first = median([ours(frame)[0] for _ in range(9)])
+def time_to_first_event(frame: Path, scratch: Path) -> None:
+    """Until a subscriber has it, in turn with the two imports."""
+    spy = (broker := Mosquitto(scratch).start()).watch()
+    imports, events, exits = [], [], []
+    for number in range(_STARTS):
+        imports.append(measure([sys.executable, "-c", "import cv2, onnxruntime"]).wall)
+        options: Command = ["--state", scratch / f"state{number}", "--broker", broker.url]
+        began = time.monotonic()
+        subprocess.run([PROGRAM, "run", frame, *options], stdout=subprocess.DEVNULL, check=True)
+        exits.append(time.monotonic() - began)
+        heard = spy.until_stopped(number + 1).messages
+        events.append([m.timestamp for m in heard if m.topic.endswith("/events")][number] - began)
+    broker.stop()
+    least, first, last = map(statistics.median, (imports, events, exits))
     print(
-        f"\nOne frame, from start to exit: {first.wall:.2f} s, which is "
-        f"{first.wall / imports.wall:.1f} times the {imports.wall:.2f} s of the two imports."
+        f"\nThe first event arrives after {first:.2f} s, which is {first / least:.1f} times the "
+        f"{least:.2f} s of the two imports. The process ends after {last:.2f} s."
     )
+
+
+def idle(scratch: Path) -> None:
     (empty := scratch / "idle").mkdir()
     command: Command = [PROGRAM, "run", empty, "--watch", "--state", scratch / "watching"]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as watcher:
@@ -134,7 +150,8 @@ def main() -> None:
         for precision in ("int8", "fp32"):
             title = f"the same weights, ours in {precision.upper()}"
             race(title, full, truth, peer, rounds, "--bundle", same / precision)
-        start_and_idle(full / next(iter(truth)), Path(name))
+        time_to_first_event(full / next(iter(truth)), Path(name))
+        idle(Path(name))
 
 
 if __name__ == "__main__":

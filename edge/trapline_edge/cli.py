@@ -77,6 +77,8 @@ def log_to_stderr() -> None:
 def main() -> None:
     # Nothing here multiplies large matrices, and OpenBLAS's idle threads spin at start-up.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Pydantic would search every installed package for plug-ins.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     warnings.filterwarnings("ignore", module="PIL")  # a bad file is reported as its failure
     if isinstance(sys.stdout, io.TextIOWrapper):  # a service may start in an ASCII locale
         sys.stdout.reconfigure(errors="backslashreplace")

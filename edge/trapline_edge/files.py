@@ -4,11 +4,15 @@ import hashlib
 import os
 import secrets
 from collections.abc import Iterator
+from concurrent.futures import Executor, Future
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from trapline_edge.errors import TraplineError
+
+_USUAL = "sha256"
+_ahead: dict[tuple[Path, str], Future[str]] = {}
 
 
 @contextmanager
@@ -33,9 +37,20 @@ def read_text(path: Path) -> str:
         raise TraplineError(f"{path} is not UTF-8 text: save it as UTF-8") from error
 
 
-def digest_of(path: Path, algorithm: str = "sha256") -> str:
+def digest_ahead(path: Path, pool: Executor) -> Future[str]:
+    """The next `digest_of` that path takes this one's answer."""
+    _ahead[path, _USUAL] = pool.submit(_digest, path, _USUAL)
+    return _ahead[path, _USUAL]
+
+
+def digest_of(path: Path, algorithm: str = _USUAL) -> str:
+    ahead = _ahead.pop((path, algorithm), None)
+    return ahead.result() if ahead else _digest(path, algorithm)
+
+
+def _digest(path: Path, algorithm: str) -> str:
     digest = hashlib.new(algorithm)
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
+        while block := file.read(1 << 22):
             digest.update(block)
     return digest.hexdigest()

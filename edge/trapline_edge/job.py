@@ -51,6 +51,8 @@ def _run(
     cluster: str | None,
 ) -> Summary:
     began, root, state = time.monotonic(), root_of(source), settings.state_folder()
+    if settings.broker.url:  # now, while the graphs are still loading
+        from trapline_edge.telemetry.uplink import Uplink
     bundle = open_bundle(settings.bundle)
     with ExitStack() as stack:
         outputs = stack.enter_context(closing(Outputs(bundle, root, output, annotate)))
@@ -62,8 +64,6 @@ def _run(
         loop = Loop(examiner, journal, settings, lambda alert: uplink and uplink.alert(alert))
         vitals = Vitals(settings.power, state, bundle.id, lambda: runners.state)
         if settings.broker.url:
-            from trapline_edge.telemetry.uplink import Uplink
-
             vitals.read_battery()
             health = partial(vitals.health, journal)
             uplink = stack.enter_context(closing(Uplink(journal, settings, health)))

@@ -55,6 +55,10 @@ def run(
 
     A live SOURCE is rtsp://…, /dev/video0, csi://0 or gst:PIPELINE. The config may name it instead.
     """
+    from trapline_edge.runtime.head_start import start_loading
+
+    if not config:  # then the graphs need not wait for the settings' own imports
+        start_loading(bundle)
     from trapline_edge.config import load_settings
 
     overrides = {
@@ -71,9 +75,8 @@ def run(
     settings = load_settings(config, overrides)
     if not (location := settings.source.location):
         raise TraplineError("name a SOURCE, or give source.location in the config")
-    from trapline_edge.runtime.head_start import start_loading
-
-    start_loading(settings)
+    if config:
+        start_loading(settings.bundle, settings.runtime.use)
     gc.freeze()  # or the next imports would set off a search of all these for garbage
     if settings.is_service:
         if cluster:

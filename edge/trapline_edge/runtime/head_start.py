@@ -1,46 +1,56 @@
-"""Loading graphs on a second core while the first is still importing the rest of the program.
+"""Hashing, loading and testing a bundle on a second core, while the first imports the program.
 
-ONNX Runtime takes as long over them as Python does over its imports, and needs no lock for it.
+That takes as long as Python does over its imports, and needs no lock.
 """
 
-import hashlib
 import json
+from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from trapline_edge.bundle.names import MANIFEST, STARTER
-from trapline_edge.config import RuntimeSettings, Settings
 from trapline_edge.device.board import read_board
-from trapline_edge.runtime.onnx_runtime import OnnxRunner
+from trapline_edge.files import digest_ahead
 
-_started: dict[str, Future[OnnxRunner | None]] = {}
-"""By each graph's hash."""
+if TYPE_CHECKING:
+    from trapline_edge.runtime.runner import Runner
+    from trapline_edge.values import Floats
+
+    Tested = tuple[Runner, Mapping[str, Floats]]
+    """With its outputs in the self-test."""
+
+_started: dict[Path, "Future[Tested | None]"] = {}
 
 
-def wants_gpu(settings: RuntimeSettings) -> bool:
-    return settings.use == "auto" and bool(find_spec("tensorrt") or read_board().is_jetson)
+def wants_gpu(use: str) -> bool:
+    return use == "auto" and bool(find_spec("tensorrt") or read_board().is_jetson)
 
 
-def start_loading(settings: Settings) -> None:
-    if wants_gpu(settings.runtime):
-        return
-    folder, pool = settings.bundle or STARTER, ThreadPoolExecutor(1)
-    with suppress(Exception):  # opening the bundle will say what is wrong with it
+def start_loading(bundle: Path | None, use: str = "auto") -> None:
+    folder, pool = bundle or STARTER, ThreadPoolExecutor(1)
+    # Opening the bundle will say what is wrong with it.
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
         manifest = json.loads((folder / MANIFEST).read_bytes())
+        found = {name: digest_ahead(folder / name, pool) for name in manifest["files"]}
+        from trapline_edge.bundle.golden import check_golden
+        from trapline_edge.runtime.onnx_runtime import OnnxRunner
+
+        def load(model: str, golden: str) -> "Tested | None":
+            if any(found[name].result() != manifest["files"][name] for name in (model, golden)):
+                return None
+            return (runner := OnnxRunner(folder / model)), check_golden(runner, folder / golden)
+
+        stages = {} if wants_gpu(use) else manifest["stages"] | {"traits": None}
         # From the last, since whoever comes for them starts at the first and loads what is left.
-        for stage in filter(None, reversed((manifest["stages"] | {"traits": None}).values())):
-            digest = manifest["files"][name := stage["graphs"]["cpu"]["model"]]
-            _started[digest] = pool.submit(_load, folder / name, digest)
+        for stage in filter(None, reversed(stages.values())):
+            model, golden = (stage["graphs"]["cpu"][key] for key in ("model", "golden"))
+            _started[folder / model] = pool.submit(load, model, golden)
     pool.shutdown(wait=False)
 
 
-def cpu_runner(model: Path, digest: str) -> OnnxRunner:
-    started = _started.pop(digest, None)
-    return (started and not started.cancel() and started.result()) or OnnxRunner(model)
-
-
-def _load(model: Path, digest: str) -> OnnxRunner | None:
-    # In one piece, since after each this thread must wait its turn with the importing one.
-    return OnnxRunner(model) if hashlib.sha256(model.read_bytes()).hexdigest() == digest else None
+def loaded_ahead(model: Path) -> "Tested | None":
+    started = _started.pop(model, None)
+    return started.result() if started and not started.cancel() else None

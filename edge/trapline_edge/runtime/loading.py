@@ -10,7 +10,8 @@ from trapline_edge.bundle.manifest import Graph, Stage
 from trapline_edge.bundle.names import SCORES
 from trapline_edge.config import RuntimeSettings
 from trapline_edge.runtime.engine_builder import Shape
-from trapline_edge.runtime.head_start import cpu_runner, wants_gpu
+from trapline_edge.runtime.head_start import loaded_ahead, wants_gpu
+from trapline_edge.runtime.onnx_runtime import OnnxRunner
 from trapline_edge.runtime.runner import Runner, RunnerError
 from trapline_edge.runtime.tensor_rt import TensorRt, TensorRtRunner
 from trapline_edge.values import Floats, Pixels, RuntimeState
@@ -29,7 +30,7 @@ class Runners:
         self._engines: list[TensorRtRunner] = []
         self._tensorrt: TensorRt | None = None
         stages = bundle.manifest.stages.present()
-        if wants_gpu(settings):
+        if wants_gpu(settings.use):
             try:
                 self._tensorrt = TensorRt(settings.engine_cache, retry)
             except RunnerError as error:
@@ -63,10 +64,12 @@ class Runners:
         if after:
             self._note_fallback([name], after)
         stage = self._bundle.manifest.stages.present()[name]
+        folder, graph = self._bundle.folder, stage.graphs.cpu
         try:
-            model = stage.graphs.cpu.model
-            runner = cpu_runner(self._bundle.folder / model, self._bundle.manifest.files[model])
-            self._self_test(runner, stage, stage.graphs.cpu)
+            if tested := loaded_ahead(folder / graph.model):
+                _check_width(stage, tested[1])
+                return tested[0]
+            self._self_test(runner := OnnxRunner(folder / graph.model), stage, graph)
         except RunnerError as error:
             raise BundleError(self._bundle.folder, f"{name}: {error}") from error
         return runner
@@ -90,9 +93,7 @@ class Runners:
         return _WithFallback(self, name, engine)
 
     def _self_test(self, runner: Runner, stage: Stage, graph: Graph) -> None:
-        width = check_golden(runner, self._bundle.folder / graph.golden)[SCORES].shape[-1]
-        if stage.score_count not in (None, width):
-            raise RunnerError(f"it gives {width} scores for {stage.score_count} classes")
+        _check_width(stage, check_golden(runner, self._bundle.folder / graph.golden))
 
     def _note_fallback(self, names: list[str], error: RunnerError) -> None:
         cause = " ".join(str(error).split())
@@ -116,6 +117,11 @@ class _WithFallback:
                 with self._lock:
                     self._cpu = self._cpu or self._runners.on_cpu(self._name, after=error)
         return self._cpu.run(images)
+
+
+def _check_width(stage: Stage, outputs: Mapping[str, Floats]) -> None:
+    if stage.score_count not in (None, width := outputs[SCORES].shape[-1]):
+        raise RunnerError(f"it gives {width} scores for {stage.score_count} classes")
 
 
 def input_shapes(stage: Stage) -> list[Shape]:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from trapline_edge.config import BrokerSettings
 from trapline_edge.telemetry import topics, wire
 from trapline_edge.telemetry.courier import Parcel, cost_of
-from trapline_edge.telemetry.documents import describe_event
 from trapline_edge.telemetry.journal import Journal, Priority
 from trapline_edge.telemetry.messages import Alert, Effort, Naming, Report
 from trapline_edge.telemetry.packing import batched, shortened
@@ -50,6 +49,8 @@ class Outbox:
 
     def _parcels(self, reports: list[Report]) -> list[Parcel]:
         if self._settings.payload == "json":
+            from trapline_edge.telemetry.documents import describe_event  # slow to import
+
             describe = (describe_event(self._device, each, self._journal.name) for each in reports)
             payloads = [each.model_dump_json().encode() for each in describe]
             groups = [(text, [each]) for text, each in zip(payloads, reports, strict=True)]
