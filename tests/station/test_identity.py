@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+from collections import defaultdict
 
 import cv2
 import numpy as np
@@ -116,6 +117,22 @@ def test_the_large_index_finds_what_the_exact_one_does(monkeypatch):
     monkeypatch.setattr(rankers, "_EXACT_UP_TO", 2000)
     catalogue = enrolled([subject(photo(who)) for who in range(1, 21)])
     assert [catalogue.rank(subject(photo(who, 1)))[0][0] for who in (2, 19)] == [2, 19]
+
+
+def test_marks_that_find_few_neighbours_do_not_outvote_those_that_match(data, monkeypatch):
+    monkeypatch.setattr(rankers, "_EXACT_UP_TO", 4000)
+    monkeypatch.setattr(rankers, "_CELLS", 256)
+    zebras = defaultdict(list)
+    for frame in read_dataset(data / "zebra").frames:
+        zebras[frame.annotations[0].individual].append(frame.path)
+    ranker, queries = rankers.LocalRanker(), {}
+    for who, paths in enumerate(zebras.values(), 1):
+        first, queries[who] = (subject(np.asarray(Image.open(path))) for path in paths[:2])
+        ranker.add(who, first)
+    right = [
+        ranker.rank(query, lambda view: max(view, 0))[0] == who for who, query in queries.items()
+    ]
+    assert np.mean(right) >= 0.85
 
 
 def test_a_forest_learns_what_the_rule_cannot_and_holds_its_false_positives():

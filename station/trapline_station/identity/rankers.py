@@ -14,8 +14,9 @@ Owner = Callable[[int], int | None]
 
 _INDEXED_MARKS = 200
 _EXACT_UP_TO = 20_000
-_LARGE_INDEX = "PCA64,IMI2x9,SQ4"
-_CELLS, _MOST_SCANNED = 256, 4000
+_LARGE_INDEX = "PCA64,IMI2x8,SQ4"
+_CELLS, _MOST_SCANNED = 512, 8000
+"""A young index has mostly empty cells, so it needs the first; and an old one the second."""
 _NEIGHBOURS, _K = 24, 5
 _LINKS, _BREADTH, _NEAREST = 24, 128, 64
 
@@ -51,7 +52,9 @@ class LocalRanker:
         repeated = np.tril(owners[:, :, None] == owners[:, None, :], -1).any(axis=2)
         counts = (owners > 0) & ~repeated
         ranks, distances = counts.cumsum(axis=1), np.sqrt(np.clip(squares, 0, 4))
-        normaliser = np.where(counts & (ranks > _K), distances, distances[:, -1:]).min(axis=1)
+        # A mark in an empty part of the index finds few neighbours, which does not make them close.
+        farthest = (distances * (found >= 0)).max(axis=1, keepdims=True)
+        normaliser = np.where(counts & (ranks > _K), distances, farthest).min(axis=1)
         leads = (normaliser[:, None] - distances) * (counts & (ranks <= _K))
         leads *= query.marks.weights[:_INDEXED_MARKS, None]
         votes = np.bincount(places.ravel(), leads.ravel() ** 2)
