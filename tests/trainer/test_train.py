@@ -4,7 +4,9 @@ import csv
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import pytest
 
 from support.command import refusal, trapline
@@ -13,7 +15,9 @@ from trapline_edge.bundle.folder import open_bundle
 from trapline_edge.bundle.names import STARTER
 from trapline_edge.errors import TraplineError
 from trapline_export.exporter import export_bundle
+from trapline_labels.frames import Annotation, LabelledFrame
 from trapline_trainer import fitting
+from trapline_trainer.lessons.wic import gate_auc
 from trapline_trainer.training import Job, train
 
 
@@ -40,13 +44,21 @@ def subset(dataset, tmp_path, keep):
 
 
 def test_a_gate_with_a_score_for_each_species(trained, frames, tmp_path):
-    bundle, notes = trained("wic", per_species=True, epochs=14)
+    bundle, notes = trained("wic", per_species=True, epochs=40)
     fox, deer, empty = (frame["wic"] for frame in frames(bundle))
-    assert fox["fox"] > max(fox["deer"], empty["fox"])
-    assert deer["deer"] > max(deer["fox"], empty["deer"])
+    assert fox["fox"] > 0.5 > max(fox["deer"], empty["fox"])
+    assert deer["deer"] > 0.5 > max(deer["fox"], empty["deer"])
     assert "cross-fitted on validation: keeps" in notes[0]
     assert [path.name for path in (tmp_path / "mine-training").iterdir()] == ["wic-curves.png"]
     assert bundle.manifest.stages.localizer == open_bundle().manifest.stages.localizer
+
+
+def test_a_gate_that_confuses_species_is_not_yet_the_best():
+    fox, deer = (LabelledFrame(Path(name), (Annotation(name),)) for name in ("fox", "deer"))
+    frames, species = [fox, deer, LabelledFrame(Path("empty"), ())], ["fox", "deer", "unseen"]
+    right = np.array([[0.9, 0.2, 0], [0.2, 0.9, 0], [0.1, 0.1, 0]])
+    assert gate_auc(frames, species, right) == 1
+    assert gate_auc(frames, species, right[[1, 0, 2]]) == pytest.approx(2 / 3)
 
 
 def test_a_labeler_learns_new_names_and_exports_with_no_data(trained, run, dataset, tmp_path):

@@ -1,6 +1,7 @@
 """Training the whole-image classifier."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -9,6 +10,8 @@ from sklearn.metrics import roc_auc_score
 from trapline_edge.bundle.manifest import WicFacts
 from trapline_edge.errors import TraplineError
 from trapline_edge.geometry import resize
+from trapline_edge.values import Floats
+from trapline_labels.frames import LabelledFrame
 from trapline_trainer.fitting import fit
 from trapline_trainer.lessons.lesson import Lesson, Taught, predict, require
 from trapline_trainer.networks.classifiers import BACKBONE, WholeImageClassifier
@@ -44,8 +47,7 @@ def teach_wic(lesson: Lesson, per_species: bool = False) -> Taught:
         scores = predict(
             candidate, (resize(load(frame.path), _SIZE) for frame in lesson.validation)
         )
-        truth = np.array([bool(frame.annotations) for frame in lesson.validation])
-        return float(roc_auc_score(truth, scores.max(axis=1)))
+        return gate_auc(lesson.validation, species, scores)
 
     curve = fit(
         network,
@@ -62,3 +64,11 @@ def teach_wic(lesson: Lesson, per_species: bool = False) -> Taught:
         **lesson.provenance(from_base),
     )
     return Taught(to_master(network, facts), {"AUC": curve})
+
+
+def gate_auc(frames: Sequence[LabelledFrame], species: Sequence[str], scores: Floats) -> float:
+    """Of keeping or discarding, averaged with each species' own, which takes longer to learn."""
+    shown = [{each.category for each in frame.annotations} for frame in frames]
+    tasks = [(list(map(bool, shown)), scores.max(axis=1))]
+    tasks += [([name in each for each in shown], scores[:, n]) for n, name in enumerate(species)]
+    return float(np.mean([roc_auc_score(truth, said) for truth, said in tasks if any(truth)]))
