@@ -4,6 +4,7 @@ ONNX Runtime's quick kernels need channels in fours, and without them that one l
 takes a fifth of its time.
 """
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -27,12 +28,12 @@ def widen_stem(model: ModelProto, sizes: Sequence[Size]) -> None:
     cast, transpose, quantize, _, conv, output = chain
     facts = {each.name: helper.get_attribute_value(each) for each in conv.attribute}
     (rows, columns), (top, left, bottom, right) = facts["kernel_shape"], facts.get("pads", [0] * 4)
+    runs = math.ceil((columns + _RUN - _STRIDE) / _RUN)
     if (
         [numpy_helper.to_array(weights[name]) for name in quantize.input[1:]] != [1, 0]
         or transpose.attribute[0].ints != _TO_PLANES
         or (facts.get("strides"), facts.get("group", 1)) != ([_STRIDE] * 2, 1)
         or facts.get("dilations", [1, 1]) != [1, 1]
-        or max(left, right) > _RUN
         or not 0 < columns - left - right <= _STRIDE
     ):
         return
@@ -41,20 +42,28 @@ def widen_stem(model: ModelProto, sizes: Sequence[Size]) -> None:
     for name in (name for node in (kernel, *bias) for name in node.input):
         values = numpy_helper.to_array(weights[name])
         if values.ndim == 4:
-            values = _over_runs(values, left)
+            values = _over_runs(values, runs)
         elif values.ndim:  # one for each channel
             values = np.tile(values, _RUN // _STRIDE)
         weights[name].CopyFrom(numpy_helper.from_array(values, name))
     channels = weights[kernel.input[0]].dims[0] * _STRIDE // _RUN
-    for name, last in (("stem/runs", 3 * _RUN), ("stem/pixels", channels)):
-        graph.initializer.append(numpy_helper.from_array(np.array([0, 0, -1, last]), name))
+    constants = {
+        # Padded first, so that each run begins where its first output's window does.
+        "stem/pads": [0, 0, left, 0, 0, 0, (runs - 1) * _RUN - left, 0],
+        "stem/runs": [0, 0, -1, 3 * _RUN],
+        "stem/pixels": [0, 0, -1, channels],
+    }
+    graph.initializer.extend(numpy_helper.from_array(np.array(v), n) for n, v in constants.items())
 
     node = helper.make_node
-    shape = {"kernel_shape": [rows, 3], "pads": [top, 1, bottom, 1], "strides": [_STRIDE, 1]}
+    shape = {"kernel_shape": [rows, runs], "pads": [top, 0, bottom, 0], "strides": [_STRIDE, 1]}
     del conv.attribute[:]
     conv.attribute.extend(helper.make_attribute(*each) for each in shape.items())
     instead = {
-        cast.output[0]: [node("Reshape", [INPUT, "stem/runs"], ["stem/0"])],
+        cast.output[0]: [
+            node("Pad", [INPUT, "stem/pads"], ["stem/padded"]),
+            node("Reshape", ["stem/padded", "stem/runs"], ["stem/0"]),
+        ],
         transpose.output[0]: [node("Transpose", ["stem/0"], quantize.output, perm=_TO_PLANES)],
         quantize.output[0]: [],
         output.output[0]: [
@@ -82,12 +91,11 @@ def _opening(model: ModelProto) -> list[NodeProto]:
     return chain
 
 
-def _over_runs(kernel: np.ndarray, left: int) -> np.ndarray:
-    """It gives two neighbouring outputs, from their run of pixels and the run on either side."""
+def _over_runs(kernel: np.ndarray, runs: int) -> np.ndarray:
+    """It gives two neighbouring outputs, from so many runs of pixels."""
     count, colours, rows, columns = kernel.shape
-    wide = np.zeros((_RUN // _STRIDE, count, colours, rows, 3 * _RUN), kernel.dtype)
+    wide = np.zeros((_RUN // _STRIDE, count, colours, rows, runs * _RUN), kernel.dtype)
     for place, own in enumerate(wide):
-        start = _RUN - left + _STRIDE * place
-        own[..., start : start + columns] = kernel
-    by_run = wide.reshape(-1, colours, rows, 3, _RUN)
-    return by_run.transpose(0, 4, 1, 2, 3).reshape(-1, _RUN * colours, rows, 3)
+        own[..., _STRIDE * place :][..., :columns] = kernel
+    by_run = wide.reshape(-1, colours, rows, runs, _RUN)
+    return by_run.transpose(0, 4, 1, 2, 3).reshape(-1, _RUN * colours, rows, runs)
