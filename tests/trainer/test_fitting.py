@@ -1,13 +1,17 @@
+import numpy as np
 import pytest
 import torch
 
 from trapline_edge.bundle.folder import open_bundle
+from trapline_edge.geometry import resize
 from trapline_edge.runtime.onnx_runtime import OnnxRunner
+from trapline_export.stage import golden_picture
 from trapline_export.writer import StageDraft
 from trapline_trainer.augment import balanced_chances
 from trapline_trainer.fitting import Objective, Schedule, fit
 from trapline_trainer.networks.localizer import Localizer
 from trapline_trainer.networks.masters import load_master
+from trapline_trainer.starter.pruning import pruned
 
 SCHEDULE = Schedule(steps=200, batch=8, rates={"": 0.1})
 
@@ -62,3 +66,17 @@ def test_the_starters_master_loads_back_into_its_network():
     expected = OnnxRunner(stage.graphs["master"][0].SerializeToString()).run(images)["scores"]
     with torch.no_grad():
         assert network(torch.from_numpy(images))[1].numpy() == pytest.approx(expected, abs=1e-3)
+
+
+def test_pruning_narrows_the_localizer_and_keeps_its_answers():
+    load_master(network := Localizer().eval(), StageDraft.of(open_bundle(), "localizer"))
+    views = [resize(golden_picture()[n * 8 :, n * 12 :], (192, 160)) for n in range(12)]
+    images = torch.from_numpy(np.stack(views))
+    torch.manual_seed(0)
+    narrow = pruned(network, [images[::2], images[1::2]], price=0.01)
+    sizes = [sum(each.numel() for each in net.parameters()) for net in (network, narrow)]
+    assert sizes[1] < 0.8 * sizes[0]
+    with torch.no_grad():
+        before, after = (net(images)[1].numpy() for net in (network, narrow))
+    assert before.max() > 0.5
+    assert after == pytest.approx(before, abs=0.05)

@@ -70,9 +70,9 @@ def starting_network(base: StageDraft | None, classes: int | None = None) -> Loc
         raise TraplineError(
             "the base's localizer is not one that Trapline trains: use it as --teacher"
         )
-    load_master(
-        network := Localizer(classes or len(Kind)), base, "kind_outputs" if classes else None
-    )
+    load_master(network := Localizer(), base)
+    if classes:
+        network.renew_kinds(classes)
     return network
 
 

@@ -95,7 +95,7 @@ class Trunk(nn.Module):
 
 
 class Localizer(nn.Module):
-    def __init__(self, kinds: int = KIND_COUNT) -> None:
+    def __init__(self) -> None:
         super().__init__()
         self.trunk = Trunk()
         self.stems = nn.ModuleList(ConvBlock(width, _HEAD_WIDTH) for width in (96, 192, 384))
@@ -103,7 +103,11 @@ class Localizer(nn.Module):
         self.box_outputs = nn.ModuleList(nn.Conv2d(_HEAD_WIDTH, 5, 1) for _ in STRIDES)
         # The finest level borrows its kind from the next: a tower there is 14% of the network.
         self.kind_towers = nn.ModuleList(_tower() for _ in STRIDES[1:])
-        self.kind_outputs = nn.ModuleList(nn.Conv2d(_HEAD_WIDTH, kinds, 1) for _ in STRIDES[1:])
+        self.renew_kinds(KIND_COUNT)
+
+    def renew_kinds(self, count: int) -> None:
+        widths = (len(tower.get_parameter("1.conv.weight")) for tower in self.kind_towers)
+        self.kind_outputs = nn.ModuleList(nn.Conv2d(width, count, 1) for width in widths)
 
     def predict(self, image: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Each cell's corners in pixels, presence logit and kind logits."""

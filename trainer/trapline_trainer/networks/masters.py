@@ -21,7 +21,11 @@ def is_trainable(stage: StageDraft | None, architecture: str) -> bool:
 
 
 def load_master(network: nn.Module, stage: StageDraft, skip: str | None = None) -> None:
-    """All but the layers under `skip`, which answer for classes that have changed."""
-    own, weights = network.state_dict(), weights_of(stage.graphs["master"][0])
-    wanted = (name for name in own if name in weights and not (skip and name.startswith(skip)))
-    network.load_state_dict({name: torch.tensor(weights[name]) for name in wanted}, strict=False)
+    """All but the layers under `skip`, which answer for classes that have changed.
+
+    Each takes its width from the master, which may have been pruned.
+    """
+    weights = weights_of(stage.graphs["master"][0])
+    for name, own in network.state_dict(keep_vars=True).items():
+        if name in weights and not (skip and name.startswith(skip)):
+            own.data = torch.tensor(weights[name])

@@ -6,6 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from string import Template
 
+import numpy as np
+import torch
+from rich.progress import track
+
 from trapline_edge.bundle.folder import Bundle
 from trapline_edge.bundle.manifest import LabelerFacts
 from trapline_edge.taxonomy import Taxon
@@ -18,7 +22,9 @@ from trapline_trainer.lessons.labeler import teach_labeler
 from trapline_trainer.lessons.lesson import Lesson
 from trapline_trainer.lessons.localizer import teach_localizer
 from trapline_trainer.lessons.wic import teach_wic
+from trapline_trainer.networks.localizer import Localizer
 from trapline_trainer.networks.masters import to_master
+from trapline_trainer.objectives.localizer import localizer_objective
 from trapline_trainer.starter import credits
 from trapline_trainer.starter.data import (
     base_notice,
@@ -28,11 +34,13 @@ from trapline_trainer.starter.data import (
     validation_frames,
     with_viewpoints,
 )
-from trapline_trainer.starter.rectifying import rectified
+from trapline_trainer.starter.pruning import pruned
+from trapline_trainer.starter.rectifying import rectified, stacked
 
 NEW_CAMERA = "nacti-deployment"
 _HERE = Path(__file__).parent
 _LOCALIZER_STEPS, _RECTIFYING_STEPS = 2800, 5000
+_PRUNING_BATCHES, _PRUNING_PRICE = 300, 0.3
 
 
 def make_starter(data: Path, work: Path, output: Path) -> Bundle:
@@ -55,7 +63,7 @@ def make_starter(data: Path, work: Path, output: Path) -> Bundle:
     student = rectified(teacher, boxed, _RECTIFYING_STEPS, work / "rectifying.pt")
     trained = {
         "wic": teach_wic(replace(lesson, epochs=20)).stage,
-        "localizer": to_master(student, facts),
+        "localizer": to_master(narrowed(student, data), facts),
         "labeler": teach_labeler(replace(lesson, training=frames + partly_boxed)).stage,
     }
     trained["viewpoint"] = teach_sides(sides_lesson(data, work))
@@ -81,6 +89,13 @@ def make_starter(data: Path, work: Path, output: Path) -> Bundle:
         notice=textwrap.indent(base_notice(work).strip(), "    "),
     )
     return write_bundle(output, "starter", drafts, lesson.taxa, card)
+
+
+def narrowed(localizer: Localizer, data: Path) -> Localizer:
+    draw, rng = localizer_objective(read_split(data, "train")).draw, np.random.default_rng(0)
+    torch.manual_seed(0)
+    batches = (stacked(draw(rng, 4)) for _ in track(range(_PRUNING_BATCHES), "pruning"))
+    return pruned(localizer, (each.cpu() for each in batches), _PRUNING_PRICE)
 
 
 def sides_lesson(data: Path, work: Path) -> Lesson:

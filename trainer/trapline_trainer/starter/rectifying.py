@@ -30,7 +30,7 @@ def rectified(
     draw = localizer_objective(frames).draw
     student = deepcopy(teacher.eval().to(workers.device()))
     student.use_activation(nn.ReLU())
-    _match_norms(student, teacher, _stacked(draw(np.random.default_rng(0), _FIRST_BATCH)))
+    _match_norms(student, teacher, stacked(draw(np.random.default_rng(0), _FIRST_BATCH)))
     objective = Objective(draw, partial(_loss, teacher.to(memory_format=torch.channels_last)))
     sizes = {name: each.square().mean().sqrt().item() for name, each in teacher.named_parameters()}
     rates = {name: _RATE * size for name, size in sizes.items()}
@@ -63,7 +63,7 @@ def _match_norms(student: Localizer, teacher: Localizer, images: Tensor) -> None
 
 
 def _loss(teacher: Localizer, student: Localizer, samples: Sequence[Sample]) -> Tensor:
-    images = _stacked(samples)
+    images = stacked(samples)
     with torch.no_grad():
         goal_features, (goal_corners, goal_presence, goal_kinds) = _watched(teacher, images)
     features, (corners, presence, kinds) = _watched(student, images)
@@ -93,5 +93,5 @@ def _watched(network: Localizer, images: Tensor) -> tuple[list[Tensor], tuple[Te
     return features, answers
 
 
-def _stacked(samples: Sequence[Sample]) -> Tensor:
+def stacked(samples: Sequence[Sample]) -> Tensor:
     return workers.tensor(np.stack([each.pixels for each in samples]))
