@@ -113,6 +113,12 @@ def test_embeddings_match_only_within_their_own_embedder():
     assert embedded(1, threshold=1).flaw == "its embedder has no threshold"
 
 
+def test_a_plain_coat_is_not_enrolled_on_the_strength_of_its_scenery():
+    spotted = photo(1, ground=1)
+    plain = cv2.ellipse(spotted.copy(), (165, 108), (130, 85), 0, 0, 360, (120, 120, 120), -1)
+    assert [subject(each).flaw for each in (spotted, plain)] == [None, "too little pattern"]
+
+
 def test_the_large_index_finds_what_the_exact_one_does(monkeypatch):
     monkeypatch.setattr(rankers, "_EXACT_UP_TO", 2000)
     catalogue = enrolled([subject(photo(who)) for who in range(1, 21)])

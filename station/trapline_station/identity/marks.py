@@ -22,6 +22,8 @@ _LEANS, _TURNS = (15, 345), (0.65, 1.5)
 _REACH = 0.85
 _DISTINCT = 0.012
 """The contrast of a mark that is more than noise or a JPEG's blocks."""
+_MIDDLE, _PLAIN, _PLAINER = 0.9, 6.0, 0.7
+"""A plain middle's contrast, in grey levels and as a share of its surroundings'."""
 
 # As the station's database holds them, so a change needs a migration.
 _HEADER = struct.Struct("<Hd")
@@ -130,6 +132,8 @@ def find_marks(pixels: Pixels, mask: Pixels | None = None) -> Marks:
     places = np.array([(*each.pt, each.size) for each in points], np.float32).reshape(-1, 3)
     contrasts = np.array([each.response for each in points], np.float32)
     weights = _on_animal((places[:, :2] / (width, height)).astype(np.float32), mask)
+    if mask is None and _is_plain_amid_scenery(grey):
+        weights[:] = 0
     kept = np.argsort(-contrasts * weights, kind="stable")
     kept = kept[weights[kept] > 0][:_MOST_MARKS]
     places = (places[kept] / SIDE).astype(np.float32)
@@ -147,6 +151,17 @@ def _stretched(grey: Pixels) -> Pixels:
     if gain <= 1:
         return grey
     return cast(Pixels, np.clip((grey - low) * gain + 12, 0, 255).astype(np.uint8))
+
+
+def _is_plain_amid_scenery(grey: Pixels) -> bool:
+    """Then its marks are leaves and outlines, however many there are."""
+    small = cv2.resize(grey, None, None, 0.5, 0.5, cv2.INTER_AREA).astype(np.float32)
+    detail = cv2.GaussianBlur(small, (0, 0), 0.7) - cv2.GaussianBlur(small, (0, 0), 3)
+    contrast = cv2.GaussianBlur(np.abs(detail), (0, 0), 3).ravel()
+    shares = np.indices(small.shape)[::-1].reshape(2, -1).T / small.shape[::-1]
+    middle = _on_animal(shares, None) > _MIDDLE
+    coat, scenery = np.median(contrast[middle]), np.median(contrast[~middle])
+    return bool(coat < min(_PLAIN, _PLAINER * scenery))
 
 
 def _on_animal(shares: Floats, mask: Pixels | None) -> Floats:
