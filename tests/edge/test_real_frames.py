@@ -47,7 +47,7 @@ def test_awkward_files_show_the_same_elephants(data, starter):
         x, y, _, height = image["detections"][0]["bbox"]
         assert (image["width"], image["height"]) == (2048, 1536)
         assert x > 0.4
-        assert 0.35 < y + height / 2 < 0.55
+        assert 0.5 < y + height / 2 < 0.6
 
 
 def test_unrelated_pictures_do_as_well_as_each_alone(data, starter, card):
