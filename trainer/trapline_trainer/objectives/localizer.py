@@ -46,8 +46,12 @@ def localizer_objective(
     return Objective(draw, partial(_loss, names))
 
 
+def stacked(samples: Sequence[Sample]) -> Tensor:
+    return tensor(np.stack([each.pixels for each in samples]))
+
+
 def _loss(names: Sequence[str], network: Localizer, samples: Sequence[Sample]) -> Tensor:
-    corners, presence, kinds = network.predict(tensor(np.stack([each.pixels for each in samples])))
+    corners, presence, kinds = network.predict(stacked(samples))
     width, height = size_of(samples[0].pixels)
     grids = [(cell_origins(height // stride, width // stride), stride) for stride in STRIDES]
     centres = torch.cat([(origins + 0.5) * stride for origins, stride in grids]).to(corners)

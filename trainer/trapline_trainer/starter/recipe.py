@@ -24,7 +24,7 @@ from trapline_trainer.lessons.localizer import teach_localizer
 from trapline_trainer.lessons.wic import teach_wic
 from trapline_trainer.networks.localizer import Localizer
 from trapline_trainer.networks.masters import to_master
-from trapline_trainer.objectives.localizer import localizer_objective
+from trapline_trainer.objectives.localizer import localizer_objective, stacked
 from trapline_trainer.starter import credits
 from trapline_trainer.starter.data import (
     base_notice,
@@ -35,7 +35,7 @@ from trapline_trainer.starter.data import (
     with_viewpoints,
 )
 from trapline_trainer.starter.pruning import pruned
-from trapline_trainer.starter.rectifying import rectified, stacked
+from trapline_trainer.starter.rectifying import rectified
 
 NEW_CAMERA = "nacti-deployment"
 _HERE = Path(__file__).parent

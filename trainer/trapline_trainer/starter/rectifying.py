@@ -15,7 +15,7 @@ from trapline_trainer import workers
 from trapline_trainer.augment import Sample
 from trapline_trainer.fitting import Objective, Schedule, fit
 from trapline_trainer.networks.localizer import CrossStage, Localizer
-from trapline_trainer.objectives.localizer import localizer_objective
+from trapline_trainer.objectives.localizer import localizer_objective, stacked
 
 _BATCH, _FIRST_BATCH = 4, 48
 _RATE = 3e-3
@@ -91,7 +91,3 @@ def _watched(network: Localizer, images: Tensor) -> tuple[list[Tensor], tuple[Te
     for handle in handles:
         handle.remove()
     return features, answers
-
-
-def stacked(samples: Sequence[Sample]) -> Tensor:
-    return workers.tensor(np.stack([each.pixels for each in samples]))
